@@ -75,10 +75,10 @@ def chains_of(
 
 def memory_needed(problem: Problem, plan: Plan) -> int:
     """Bytes for the sweep's copy of the features, its small Gram matrices, the chains' states and the kept draws."""
-    columns = sum(term.features.shape[1] for term in problem.genetic_terms)
+    columns = sum(term.features.shape[1] for term in problem.genomic_terms)
     features = sum(
         2 * part.nbytes if part.format == "H" else part.nbytes
-        for term in problem.genetic_terms
+        for term in problem.genomic_terms
         for part in term.features.contents()
     )
     return (

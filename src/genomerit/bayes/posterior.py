@@ -60,7 +60,7 @@ def summarise(problem: Problem, chains: Chains, run: Run) -> Estimate:
         fixed_se=unit * np.sqrt(fixed.variance[1]),
         effects=effects,
         shares=shares,
-        reliabilities=reliabilities(problem.genetic_terms, problem.sums, errors, prior_variances),
+        reliabilities=reliabilities(problem.genomic_terms, problem.sums, errors, prior_variances),
         diagnostics=_diagnostics(run, trace.shape[1], kept),
         posterior=posterior,
     )
@@ -95,7 +95,7 @@ def _effect_draws(
     problem: Problem, regression: Regression, averages: list[Averages], variances: dict[str, float]
 ) -> dict[str, EffectDraws]:
     draws, found = [draw for own in averages for draw in own.draws], {}
-    for k, term in enumerate(problem.genetic_terms):
+    for k, term in enumerate(problem.genomic_terms):
         place = _Placing(regression.terms[k].regressors.features, term)
         codes = [place(draw[k][1]) for draw in draws]
         found[term.name] = EffectDraws(

@@ -51,7 +51,7 @@ class Regression:
         tempered = 1 / (settings.prior_heritability + (1 - settings.prior_heritability) / weights)
         fitted, y = (LeastSquares(design, tempered) if np.ptp(weights) else fixed).fit(problem.y[order])
         unit = float(np.sqrt(np.sum(tempered * y**2) / max(len(y) - len(fitted), 1))) or 1.0
-        genomic, terms = problem.genetic_terms, []
+        genomic, terms = problem.genomic_terms, []
         groups = len(problem.effects) - len(genomic)
         environment = (1 - settings.prior_heritability) / (groups + 1)
 

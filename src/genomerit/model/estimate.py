@@ -20,6 +20,29 @@ class Variance:
     heritability_se: float
 
 
+@dataclass(frozen=True)
+class Correlation:
+    term: str
+    trait: str
+    other_trait: str
+    covariance: float
+    correlation: float
+    se: float
+    """Of the correlation."""
+
+
+@dataclass(frozen=True, eq=False)
+class Joint:
+    """What the traits of a joint model share. Axes of traits are in the order of the problems."""
+
+    covariances: dict[str, Floats]
+    """For each variance name, (traits, traits)."""
+    errors: Floats | None
+    """(individuals, traits, traits): the covariance of the errors of each individual's breeding values."""
+    priors: Floats | None
+    """(individuals, traits, traits): the covariance of its breeding values, before any record."""
+
+
 @dataclass(frozen=True, eq=False)
 class EffectDraws:
     """Some posterior draws of a term's effects, from which new candidates get their reliabilities.
@@ -62,12 +85,12 @@ class Posterior:
 @dataclass(frozen=True, eq=False)
 class Estimate:
     variances: dict[str, Variance]
-    """For each term, GENETIC and RESIDUAL."""
+    """For each of the problem's variance names, GENETIC and RESIDUAL (over environments, the records' mean)."""
     fixed: Floats
     fixed_se: Floats
     """Of the problem's reported combinations."""
     effects: dict[str, Floats]
-    """For each term: of its feature columns, or of its levels if it has none."""
+    """For each random effect, by name: what its term's `values` turns into the levels' values."""
     shares: dict[str, Floats]
     """For each genomic term: how its variance is shared among its feature columns."""
     reliabilities: dict[str, Floats]
@@ -75,6 +98,11 @@ class Estimate:
     diagnostics: dict[str, Any]
     """The trait's entry in the summary. It has at least `converged` and `iterations`."""
     posterior: Posterior | None = None
+    correlations: tuple[Correlation, ...] = ()
+    """With the traits after this one in a joint model, and between direct and maternal effects."""
+    joint: Joint | None = None
+    thresholds: Floats | None = None
+    """For an ordinal trait: the liabilities at which one class gives way to the next."""
 
     def column_heritabilities(self, term: str) -> Floats:
         """A genomic term's heritability, shared out among its feature columns."""

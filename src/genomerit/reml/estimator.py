@@ -105,7 +105,7 @@ def memory_needed(problem: Problem) -> int:
         len(problem.y),
         np.unique([own.levels for own in problem.effects], axis=1).shape[1] + problem.design.shape[1] + 1,
     )
-    matrices = sum(8 * term.size**2 for term in problem.genetic_terms if term.matrix is None)
+    matrices = sum(8 * term.size**2 for term in problem.genomic_terms if term.matrix is None)
     return (
         matrices
         + buffer_bytes(rows)

@@ -97,6 +97,6 @@ def _rows_times(matrix: Floats, rows: Indexes, vector: Floats) -> Floats:
 
 
 def _subset_fit(solution: Solution, individuals: Indexes, found: dict[str, Floats]) -> SubsetFit:
-    terms, weights = solution.problem.genetic_terms, solution.weights()
+    terms, weights = solution.problem.genomic_terms, solution.weights()
     values = {term.name: _rows_times(term.dense(), individuals, weights[term.name]) for term in terms}
     return SubsetFit(values, found, solution.fixed_effects()[0], solution.variances(), solution.diagnostics)

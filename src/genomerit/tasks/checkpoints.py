@@ -25,7 +25,7 @@ def fingerprint(problem: Problem, known: dict[str, float] | None, *settings: obj
     design, levels = problem.design, [own.levels for own in problem.effects]
     for array in (problem.y, problem.weights, design.data, design.indices, design.indptr, *levels):
         digest.update(array.tobytes())
-    for term in problem.genetic_terms:
+    for term in problem.genomic_terms:
         digest.update(matrices.fingerprint(term).encode())
     return digest.hexdigest()[:20]
 

@@ -51,7 +51,7 @@ class Estimation:
             checkpoint.remove()
 
     def _gblup(self, problems: dict[str, Problem], given: Given, herd: Genotypes) -> dict[str, Estimate]:
-        options, terms = self.options, next(iter(problems.values())).genetic_terms
+        options, terms = self.options, next(iter(problems.values())).genomic_terms
         require_memory(
             max(reml.memory_needed(problem) for problem in problems.values()),
             f"GBLUP with {len(terms)} genetic terms on {herd.shape[0]:,} individuals",
@@ -81,7 +81,7 @@ class Estimation:
             }
         if self.options.resume:
             check_resumable(out, list(self.checkpoints.values()))
-        by_marker = first.genetic_terms[0].features.shape[1] == herd.shape[1]
+        by_marker = first.genomic_terms[0].features.shape[1] == herd.shape[1]
         names = herd.markers["marker"].tolist() if by_marker else None
         estimates = {
             trait: bayes.estimate(problem, sampler, given[trait], self.checkpoints.get(trait), names)

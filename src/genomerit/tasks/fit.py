@@ -108,7 +108,7 @@ def _trait_model(records: TraitRecords, problem: Problem, estimate: Estimate, sp
     coding = records.fixed_coding
     return TraitModel(
         variances={name: estimate.variances[name].variance for name in problem.variance_names},
-        effects={term.name: estimate.effects[term.name] for term in problem.genetic_terms},
+        effects={term.name: estimate.effects[term.name] for term in problem.genomic_terms},
         fixed_coding=coding,
         fixed=estimate.fixed,
         marker_slopes=coding.last(estimate.fixed, len(spec.fixed_markers.indexes)),
@@ -128,7 +128,7 @@ def _tables(
     covariates, by_trait = model.fixed_markers.covariates(herd), {}
     for name, trait in model.traits.items():
         problem, estimate = problems[name], estimates[name]
-        values = individuals.genetic_values(problem.genetic_terms, trait, covariates)
+        values = individuals.genetic_values(problem.genomic_terms, trait, covariates)
         records = np.bincount(problem.effects[0].levels, minlength=herd.shape[0])
         by_trait[name] = {
             "breeding_values": individuals.breeding_values(

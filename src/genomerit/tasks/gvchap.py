@@ -205,11 +205,11 @@ def _tables(herd: Genotypes, problem: Problem, estimate: Estimate, epihap: bool)
         "greml": layouts.iterations(problem, estimate),
         "gblup": layouts.gblup(herd.ids, problem, estimate),
     }
-    for term in problem.genetic_terms:
+    for term in problem.genomic_terms:
         if isinstance(term.features, LabelMatrix):
             tables["block_heritabilities"] = layouts.block_heritabilities(estimate, term.features.offsets)
         elif "snp_effects" not in tables:
-            tables["snp_effects"] = layouts.snp_effects(herd.markers, problem.genetic_terms, estimate, epihap)
+            tables["snp_effects"] = layouts.snp_effects(herd.markers, problem.genomic_terms, estimate, epihap)
     return tables
 
 

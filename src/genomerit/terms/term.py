@@ -1,7 +1,7 @@
 """Random terms. To an estimator, a term is a covariance K between its levels."""
 
 from dataclasses import dataclass, field
-from typing import Protocol
+from typing import Protocol, runtime_checkable
 
 import numpy as np
 
@@ -33,6 +33,15 @@ class Term(Protocol):
 
     def values(self, effects: Floats) -> Floats:
         """Each level's value."""
+
+
+@runtime_checkable
+class GeneticTerm(Term, Protocol):
+    """A term whose levels are the individuals."""
+
+    @property
+    def heritable(self) -> bool:
+        """Whether parents pass the term on, so that it belongs in a breeding value."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -70,7 +79,6 @@ class GenomicTerm:
     features: Features
     divisor: float
     heritable: bool
-    """Whether parents pass the term on, so that it belongs in a breeding value."""
     matrix: Floats | None = field(default=None, repr=False)
     """K, once it has been built or read back."""
 
