@@ -1,0 +1,1 @@
+"""From breeding values to decisions: indexes, parentage and matings."""
