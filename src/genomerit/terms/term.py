@@ -28,6 +28,9 @@ class Term(Protocol):
     def dense(self) -> Floats | None:
         """K itself, or None for the identity."""
 
+    def block(self, rows: Array, columns: Array) -> Floats:
+        """K[rows][:, columns], as a new array. Levels may repeat and come in any order."""
+
     def effects(self, weights: Floats) -> Floats:
         """The effects behind the values K @ weights."""
 
@@ -63,6 +66,9 @@ class GroupTerm:
 
     def dense(self) -> None:
         return None
+
+    def block(self, rows: Array, columns: Array) -> Floats:
+        return np.equal.outer(rows, columns).astype(np.float64)
 
     def effects(self, weights: Floats) -> Floats:
         return weights
@@ -100,6 +106,9 @@ class GenomicTerm:
             with progress.stage("relationships"), progress.bar(f"Building the {self.name} matrix", 1) as advance:
                 self.matrix = self.features.gram(self.divisor, advance)
         return self.matrix
+
+    def block(self, rows: Array, columns: Array) -> Floats:
+        return np.asarray(self.dense()[np.ix_(rows, columns)])
 
     def effects(self, weights: Floats) -> Floats:
         return self.features.multiply_transposed(weights) / self.divisor
