@@ -1,0 +1,161 @@
+"""Which of a table's columns make a pedigree, and what their cells mean."""
+
+import re
+from collections.abc import Callable, Sequence
+
+import numpy as np
+import pandas as pd
+
+from genomerit import progress
+from genomerit.compute.arrays import Array, Floats, Mask
+from genomerit.data.pedigree import FEMALE, MALE
+from genomerit.data.pedigree_rows import PedigreeRows
+from genomerit.data.table import MISSING_WORDS, Table
+from genomerit.errors import InputError, some
+
+GROUP_CODES = "codes"
+"""For `groups`: negative numbers in the parents' columns name the unknown-parent groups."""
+
+_HEADINGS = {
+    "id": "id iid animal individual ind indiv progeny offspring calf child genotype line clone tree variety sample "
+    "accession gid taxa self label name tier",
+    "sire": "sire father pat paternal dad fatherline male maleparent pollen pollenparent parent1 par1 p1 vater padre",
+    "dam": "dam mother mat maternal mum mom motherline female femaleparent seedparent parent2 par2 p2 mutter madre",
+    "sex": "sex gender",
+    "birth": "birth birthdate dateofbirth dob born birthday bdate birthyear yearofbirth yob byear",
+}
+_AFFIXES = r"(?:id)?(?:{})(?:id|no|nr|number|name|code|tag)?"
+_UNKNOWN_WORDS = MISSING_WORDS | {"*", "unknown", "unk", "none", "missing"}
+_ZERO = re.compile(r"0+([.,]0+)?")
+_NEGATIVE = re.compile(r"[-−]\d+([.,]0+)?")
+_WHOLE_FLOAT = re.compile(r"\d+[.,]0+")
+_ROUNDED = re.compile(r"\d([.,]\d+)?[eE]\+\d\d")
+_SEXES = {
+    **dict.fromkeys(["m", "male", "1", "1.0", "bull", "steer", "ram", "boar", "stallion", "buck"], MALE),
+    **dict.fromkeys(["f", "female", "2", "2.0", "cow", "heifer", "ewe", "sow", "gilt", "mare", "doe"], FEMALE),
+}
+_YEAR_FIRST = re.compile(r"(\d{4})(?:[-/.](\d\d?)[-/.](\d\d?)(?:[ T].*)?|(\d\d)(\d\d)|\.0)?")
+_YEAR_LAST = re.compile(r"(\d\d?)[-/.](\d\d?)[-/.](\d{4})(?: .*)?")
+
+
+def headed(names: Sequence[str], role: str) -> list[str]:
+    """The names that head a role's column, the likeliest first."""
+    squeezed = {name: re.sub(r"[\W_]", "", name.lower()) for name in names}
+    patterns = [_AFFIXES.format(word) for word in _HEADINGS[role].split()]
+    return list(dict.fromkeys(name for own in patterns for name in names if re.fullmatch(own, squeezed[name])))
+
+
+def pedigree_rows(table: Table, columns: Sequence[str] = (), groups: str | None = None) -> PedigreeRows:
+    """`columns` names the individual's, the sire's and the dam's. `groups` is a column's name or `GROUP_CODES`."""
+    names = list(columns) or _find_columns(table)
+    if len(names) != 3:
+        raise InputError("--pedigree-columns needs three different names: the individual's, the sire's and the dam's.")
+    (ids, own_codes), (sires, sire_groups), (dams, dam_groups) = (_identifiers(table, name) for name in names)
+    kept = ids != ""
+    table.refuse(
+        names[0],
+        ~kept & ((sires != "") | (dams != "") | (own_codes == "")),
+        "cannot be an individual's ID, since it means an unknown parent. Give it another ID, or remove the row.",
+    )
+    if not kept.any():
+        raise InputError(f"{table.source} lists no individuals.")
+    if groups is None:
+        sire_groups = dam_groups = np.full(len(table), "", object)
+    elif groups != GROUP_CODES or groups in table.names:
+        sire_groups = dam_groups = table.levels(groups)
+    if groups and not np.any((sire_groups != "") | (dam_groups != "")):
+        cause = "no parent is a negative number" if groups == GROUP_CODES else "that column is empty"
+        raise InputError(f"--parent-groups {groups} finds no groups in {table.source}: {cause}.")
+    others = [name for name in table.names if name not in names]
+    sexes = _sexes(table, sex[0]) if (sex := headed(others, "sex")) else np.full(len(table), "")
+    births = _births(table, birth[0]) if (birth := headed(others, "birth")) else np.full(len(table), np.nan)
+    parts = (ids, sires, dams, table.lines), (sexes, births, sire_groups, dam_groups)
+    ids, sires, dams, lines = (own[kept] for own in parts[0])
+    return PedigreeRows(ids, sires, dams, lines, table.source, *(own[kept] for own in parts[1]))
+
+
+def _find_columns(table: Table) -> list[str]:
+    names = table.names
+    sires, dams = headed(names, "sire"), headed(names, "dam")
+    if sires and dams:
+        others = [name for name in names if name not in (sires[0], dams[0])]
+        unclaimed = [name for name in others if not headed([name], "sex") and not headed([name], "birth")]
+        # Beside an ID there may be a name or a row number, so the column that holds the parents wins.
+        candidates = [*headed(others, "id"), *unclaimed]
+        if len(candidates) > 1:
+            parents = pd.Index(np.concatenate([table.text(sires[0]), table.text(dams[0])])).difference(["", "0"])
+            shared = {name: _identifying(table.text(name), parents) for name in candidates}
+            likeliest = candidates[0] if headed(candidates[:1], "id") else None
+            if likeliest is None or not shared[likeliest]:
+                candidates.sort(key=lambda name: (-shared[name], bool(re.fullmatch(r"|Unnamed: 0|\.\.\.1", name))))
+        if candidates:
+            return [candidates[0], sires[0], dams[0]]
+    elif len(names) >= 3 and not sires and not dams and not any(headed(names[:3], own) for own in ("sex", "birth")):
+        if not all(name.isdecimal() for name in names[:3]):
+            progress.warn(f"{table.source}: columns {some(names[:3])} were taken as the individual, sire and dam.")
+        return names[:3]
+    raise InputError(
+        f"{table.source} needs a column each for the individual, the sire and the dam, and has {some(names, 8)}. "
+        "Head them id, sire and dam, or name them with --pedigree-columns."
+    )
+
+
+def _identifying(cells: Array, parents: "pd.Index[str]") -> int:
+    """How many parents a column lists, if it has a different value in most rows."""
+    distinct = pd.Index(cells).unique()
+    return int(parents.isin(distinct).sum()) if 2 * len(distinct) > len(cells) else 0
+
+
+def _matching(cells: Array, test: Callable[[str], object]) -> Mask:
+    return np.fromiter((bool(test(cell)) for cell in cells), np.bool_, len(cells))
+
+
+def _identifiers(table: Table, name: str) -> tuple[Array, Array]:
+    """A column's IDs, with '' for unknown, and the negative codes that stood for some of those."""
+    codes, cells = pd.factorize(table.text(name))
+    odd = np.flatnonzero(_matching(cells, lambda cell: not cell.isalnum() or cell[0] == "0" or cell.isalpha()))
+    negative, unknown = np.zeros((2, len(cells)), np.bool_)
+    negative[odd] = _matching(cells[odd], _NEGATIVE.fullmatch)
+    unknown[odd] = negative[odd] | _matching(
+        cells[odd], lambda own: own.lower() in _UNKNOWN_WORDS or _ZERO.fullmatch(own)
+    )
+    if (rounded := _matching(cells[odd], _ROUNDED.fullmatch)).any():
+        table.refuse(
+            name,
+            np.isin(codes, odd[rounded]),
+            "looks like a long ID that a spreadsheet has rounded. Export the column again as text.",
+        )
+    groups = np.full(len(cells), "", object)
+    groups[negative] = ["-" + re.split("[.,]", cell[1:])[0] for cell in cells[negative]]
+    # A column of numbers with gaps is saved by pandas as 12.0, which would no longer match the ID 12.
+    if all(_WHOLE_FLOAT.fullmatch(cell) for cell in cells[~unknown]):
+        cells = np.array([re.split("[.,]", cell)[0] for cell in cells], object)
+    return np.where(unknown, "", cells)[codes], groups[codes]
+
+
+def _sexes(table: Table, name: str) -> Array:
+    codes, cells = pd.factorize(table.text(name))
+    if "0" in cells and "2" not in cells:  # coded 0 and 1, which either sex may be
+        return np.full(len(table), "")
+    return np.asarray(np.array([_SEXES.get(cell.lower(), "") for cell in cells])[codes])
+
+
+def _births(table: Table, name: str) -> Floats:
+    """Years. Where the column does not show whether days or months come first, only the year is used."""
+    codes, cells = pd.factorize(table.text(name))
+    parts = np.zeros((len(cells), 3), np.intp)
+    year_last = np.zeros(len(cells), np.bool_)
+    for k, cell in enumerate(cells):
+        if found := _YEAR_FIRST.fullmatch(cell):
+            parts[k] = [*map(int, filter(None, found.groups())), 0, 0][:3]
+        elif found := _YEAR_LAST.fullmatch(cell):
+            parts[k], year_last[k] = [int(found[3]), int(found[2]), int(found[1])], True
+    may_be_month = [bool(np.all(own <= 12)) for own in parts[year_last, 1:].T]
+    if may_be_month[0] == may_be_month[1]:
+        parts[year_last, 1:] = 0
+    elif may_be_month[1]:
+        parts[year_last, 1:] = parts[year_last, :0:-1]
+    years, months, days = parts.T
+    dated = (months >= 1) & (months <= 12) & (days >= 1) & (days <= 31)
+    within = np.where(dated, (months - 1 + (days - 0.5) / 31) / 12, 0)
+    return np.asarray(np.where(years > 0, years + within, np.nan)[codes])

@@ -1,0 +1,91 @@
+"""Pedigree files: a table with headings, or the headless rows of BLUPF90, PLINK's .fam and findhap."""
+
+from collections import Counter
+from collections.abc import Sequence
+from itertools import islice
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from genomerit.data.pedigree_columns import headed, pedigree_rows
+from genomerit.data.pedigree_rows import PedigreeRows
+from genomerit.data.table import Table
+from genomerit.errors import InputError
+from genomerit.formats import files, layout
+from genomerit.formats.spreadsheet_text import restore
+from genomerit.formats.tables import read_table
+
+_TOP_ROWS = 200
+_FAM = ["family", "id", "sire", "dam", "sex"]
+_FINDHAP = ["sex", "id", "sire", "dam", "birth"]
+
+
+def read_pedigree_rows(path: Path, columns: Sequence[str] = (), groups: str | None = None) -> PedigreeRows:
+    """The rows with their line numbers. Their `pedigree()` checks and orders them.
+
+    The columns of a file without headings are called by their numbers, from 1.
+    """
+    with files.open_text(path) as stream:
+        delimiter, _, lines = layout.sniff(stream)
+        rows = layout.split_rows(lines, delimiter, path)
+        top = list(islice(rows, _TOP_ROWS))
+        header = _header([cells for _, cells in top], columns)
+        table = None if header else _headless([*top, *rows], path, numbered=bool(columns))
+    table = read_table(path, header) if table is None else table
+    return pedigree_rows(table, columns, groups)
+
+
+def _header(top: list[list[str]], columns: Sequence[str]) -> list[str]:
+    """The headings of the parents' columns, or nothing if the file has no headings."""
+    if not all(name.isdecimal() for name in columns):
+        return list(columns)
+    for k, cells in enumerate(top):
+        # 'P1' and 'Sire' may be IDs too, but an ID comes again.
+        elsewhere = {cell for other in top[k + 1 :] if other != cells for cell in other}
+        sires, dams = ([name for name in headed(cells, role) if name not in elsewhere] for role in ("sire", "dam"))
+        if sires and dams and not (_has_digits(cells[:1]) and _has_digits(sires) and not headed(cells, "id")):
+            return [sires[0], dams[0]]
+        if _is_full(cells):
+            wordy = not _has_digits(cells[:3]) and _has_digits([other[0] for other in top[k + 1 :]])
+            if elsewhere.isdisjoint(cells[:3]) and (wordy or headed(cells, "id")) and not _is_title(cells, top):
+                return cells[:3]
+            if not elsewhere.isdisjoint(cells[:3]):
+                break
+    return []
+
+
+def _has_digits(cells: Sequence[str]) -> bool:
+    return any(map(str.isdigit, "".join(cells)))
+
+
+def _is_full(cells: list[str]) -> bool:
+    return len(cells) >= 3 and all(cells[:3]) and not cells[0].startswith("#")
+
+
+def _is_title(cells: list[str], top: list[list[str]]) -> bool:
+    return any(headed(other, "sire") and headed(other, "dam") for other in top) or len(cells) != len(top[-1])
+
+
+def _headless(rows: list[layout.Row], path: Path, numbered: bool) -> Table:
+    rows = [row for row in rows if not layout.is_comment(row[1], 3) and row[1][0] != "#"]
+    widths = Counter(len(cells) for _, cells in rows)
+    width = max(widths, key=lambda own: (widths[own], own), default=0)
+    if width < 3:
+        raise InputError(f"{path} is not a pedigree, whose rows each hold an individual, its sire and its dam.")
+    names = ["id", "sire", "dam"]
+    if ".fam" in path.suffixes:
+        names = _FAM
+    elif width >= 5 and all(cells[0] in ("M", "F") for _, cells in rows):
+        names = _FINDHAP
+    names = [] if numbered else names[:width]
+    for line, cells in rows:
+        # findhap's last columns are optional. Elsewhere a short row may have lost any of its cells.
+        if len(cells) < len(names) or (names != _FINDHAP and (len(cells) < width or any(cells[width:]))):
+            raise InputError(
+                f"{path}, line {line}: there are {len(cells)} cells, but most rows have {width}. "
+                "Write an unknown parent as 0, and remove any title or give the columns headings."
+            )
+    names = [*names, *(str(k + 1) for k in range(len(names), min(width, *widths)))]
+    frame = pd.DataFrame({name: [restore(cells[k]) for _, cells in rows] for k, name in enumerate(names)}, dtype=object)
+    return Table(frame, np.array([line for line, _ in rows]), str(path))

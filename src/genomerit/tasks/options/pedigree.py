@@ -1,0 +1,32 @@
+"""Options for a pedigree, its unknown-parent groups, and single-step."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from genomerit.tasks.options.base import Options, as_given, between, names, one_of, option
+
+
+@dataclass(frozen=True, kw_only=True)
+class PedigreeFileOptions(Options):
+    pedigree: Any = option(None, as_given, "FILE", "A table of individuals with their sires and dams.")
+    pedigree_columns: tuple[str, ...] = option(
+        (), names, "ID,SIRE,DAM", "The pedigree's three columns, where their headings do not say."
+    )
+
+
+@dataclass(frozen=True, kw_only=True)
+class PedigreeOptions(PedigreeFileOptions):
+    parent_groups: str | None = option(
+        None, str, "COLUMN", "Unknown-parent groups: a pedigree column, or 'codes' for parents given as -1, -2, ..."
+    )
+
+
+@dataclass(frozen=True, kw_only=True)
+class SingleStepOptions(PedigreeOptions):
+    blend: float = option(0.05, between(0, 1), "SHARE", "Single-step: the pedigree's share in the blended G.")
+    tuning: str = option(
+        "means",
+        one_of("means", "none"),
+        "NAME",
+        "Single-step: means gives G the pedigree's mean diagonal and overall mean; none leaves it.",
+    )
