@@ -8,9 +8,11 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
-from genomerit.compute import coded, executor
+from genomerit.compute import coded, executor, products
 from genomerit.compute.arrays import offsets_of
 from genomerit.compute.coded import CentredCounts, CodedMatrix
+from genomerit.compute.features import gram_product
+from genomerit.compute.floating import FloatMatrix
 from genomerit.compute.labelled import LabelMatrix
 from genomerit.compute.packed import Packed
 
@@ -25,6 +27,9 @@ def check(features, W, tolerance=1e-12):
     assert_allclose(features.multiply(effects), W @ effects, atol=1e-12 * size)
     assert_allclose(features.multiply_transposed(values), W.T @ values, atol=1e-11)
     assert_allclose(features.row_squares(), gram.diagonal(), atol=1e-12 * size)
+    vectors = rng.normal(size=(len(W), 19))
+    product = gram @ vectors
+    assert_allclose(gram_product(features, vectors.astype(np.float32)), product, atol=1e-5 * max(abs(product).max(), 1))
     shares = []
     built = features.gram(2.0, shares.append)
     assert_allclose(built, gram / 2, rtol=0, atol=tolerance * size)
@@ -71,6 +76,22 @@ def test_labels(rows, groups, most, missing, dtype):
     check(LabelMatrix(labels.astype(dtype), offsets_of(sizes), np.concatenate(means)), W)
 
 
+@pytest.mark.parametrize(("rows", "columns"), [(1, 1), (65, 129), (9, 4200)])
+def test_amounts(rows, columns):
+    codes, rng = random_codes(rows, columns, 0.1)
+    stored, centres = rng.integers(0, 255, (columns, rows)).astype(np.uint8), rng.uniform(0, 2, columns)
+    W = np.where(codes == 3, 0, stored / 127 - centres[:, None]).T
+    check(FloatMatrix(stored, Packed.from_codes(codes), np.full(columns, 1 / 127), centres), W)
+
+
+def test_many_vectors_in_double_precision_over_several_tiles(monkeypatch):
+    monkeypatch.setattr(products, "_TILE_ROWS", 16)
+    codes, rng = random_codes(70, 90, 0.1)
+    values, vectors = rng.normal(size=(90, 4)), rng.normal(size=(70, 9))
+    W = np.take_along_axis(values, codes, axis=1).T
+    assert_allclose(gram_product(CodedMatrix(Packed.from_codes(codes), values), vectors), W @ W.T @ vectors, atol=1e-10)
+
+
 def test_integer_sums_do_not_overflow_on_identical_homozygotes():
     columns = 70_000
     counts = CentredCounts.of(Packed.from_codes(np.full((columns, 3), 2)), np.zeros(columns), np.ones(columns, bool))
@@ -85,7 +106,8 @@ def test_threads_change_no_bit():
     results = []
     for threads in (1, 3):
         with executor.using_threads(threads):
-            results.append((features.gram(1.0, lambda share: None), features.multiply(np.sin(np.arange(9000)))))
+            many = gram_product(features, np.eye(600, 3, dtype=np.float32))
+            results.append((features.gram(1.0, lambda share: None), features.multiply(np.sin(np.arange(9000))), many))
     for one, three in zip(*results, strict=True):
         assert_array_equal(one, three)
 

@@ -1,12 +1,12 @@
 """Feature matrices over packed codes: each column gives a value to each of its four codes."""
 
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 from typing import Self
 
 import numpy as np
 
-from genomerit.compute import centring, executor, lookup
+from genomerit.compute import centring, executor, lookup, products
 from genomerit.compute.arrays import Array, Floats, Mask
 from genomerit.compute.jit import kernel
 from genomerit.compute.packed import MISSING, PER_WORD, Packed
@@ -20,10 +20,10 @@ _GAP_WORDS = 128
 
 
 @kernel
-def _multiply(keys: Array, products: Floats, table: Floats, out: Floats) -> None:
+def _multiply(keys: Array, terms: Floats, table: Floats, out: Floats) -> None:
     for word in range(len(keys)):
         for k in range(4):
-            own = products[word * PER_WORD + 4 * k :]
+            own = terms[word * PER_WORD + 4 * k :]
             for low in range(16):
                 table[4, low] = own[0, low & 3] + own[1, low >> 2]
             for high in range(16):
@@ -83,9 +83,9 @@ class CodedMatrix:
     def _keys(self, piece: slice) -> Array:
         return self.packed.words[piece].view(np.uint8).reshape(-1, self.packed.rows, 4)
 
-    def _sum_rows(self, products: Floats) -> Floats:
-        """Σ over columns of products[column, code], for each row."""
-        padded = np.pad(products, ((0, -len(products) % PER_WORD), (0, 0)))
+    def _sum_rows(self, terms: Floats) -> Floats:
+        """Σ over columns of terms[column, code], for each row."""
+        padded = np.pad(terms, ((0, -len(terms) % PER_WORD), (0, 0)))
 
         def work(piece: slice) -> Floats:
             out = np.zeros(self.packed.rows)
@@ -99,6 +99,17 @@ class CodedMatrix:
 
     def multiply_transposed(self, values: Floats) -> Floats:
         return np.asarray(np.einsum("jc,jc->j", self.sums_by_code(values), self.values))
+
+    def multiply_many(self, effects: Array) -> Array:
+        return products.multiply_codes(self.packed.words, self.values, effects)
+
+    def multiply_many_transposed(self, vectors: Array) -> Array:
+        return products.multiply_codes_transposed(self.packed.words, self.values, vectors)
+
+    @cached_property
+    def chunks(self) -> list["CodedMatrix"]:
+        parts = [(self.packed.words[piece], self.values[_columns_of(piece)]) for piece in self.packed.pieces()]
+        return [CodedMatrix(Packed(words, len(values)), values) for words, values in parts]
 
     def sums_by_code(self, values: Floats) -> Floats:
         """(columns, 4): the sum of `values` over the rows that hold each code."""

@@ -1,8 +1,12 @@
 """What every feature matrix W offers. W is never stored as floats: each product is a sum over chunks of columns."""
 
+from collections.abc import Sequence
 from typing import Protocol
 
-from genomerit.compute.arrays import Floats
+import numpy as np
+
+from genomerit.compute import executor
+from genomerit.compute.arrays import Array, Floats
 from genomerit.progress import Advance
 
 
@@ -16,6 +20,16 @@ class Features(Protocol):
     def multiply_transposed(self, values: Floats) -> Floats:
         """Wᵀ @ values, for one vector."""
 
+    def multiply_many(self, effects: Array) -> Array:
+        """W @ effects for a (columns, k) array, on one thread, in the array's precision."""
+
+    def multiply_many_transposed(self, vectors: Array) -> Array:
+        """Wᵀ @ vectors for a (rows, k) array, on one thread, in the array's precision."""
+
+    @property
+    def chunks(self) -> Sequence["Features"]:
+        """Runs of columns, as views that can be sent on their own. They never depend on the number of workers."""
+
     def row_squares(self) -> Floats:
         """The diagonal of WWᵀ."""
 
@@ -24,3 +38,15 @@ class Features(Protocol):
 
     def contents(self) -> tuple[memoryview, ...]:
         """Bytes that determine W, for fingerprints."""
+
+
+def chunk_product(chunk: Features, vectors: Array) -> Array:
+    return chunk.multiply_many(chunk.multiply_many_transposed(vectors))
+
+
+def gram_product(features: Features, vectors: Array) -> Floats:
+    """WWᵀ @ vectors without WWᵀ. Sixteen float32 vectors cost no more than one."""
+    total, vectors = np.zeros(vectors.shape), np.ascontiguousarray(vectors)
+    for part in executor.stream(lambda chunk: chunk_product(chunk, vectors), list(features.chunks)):
+        total += part
+    return total

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -15,6 +16,7 @@ from genomerit.progress import Advance
 
 _VECTOR_CHUNK = 1 << 18
 _GRAM_COLUMNS = 2048
+_LEAST_COLUMNS = 64  # fewer would leave a product with many vectors waiting for memory
 
 
 @kernel
@@ -46,18 +48,34 @@ class FloatMatrix:
         _decode(self.stored, self.gaps.words, indexes, self.units, self.centres, out)
         return out
 
-    def _chunks(self) -> Iterator[tuple[slice, Floats]]:
-        for piece in executor.spans(self.shape[1], _VECTOR_CHUNK // self.shape[0] + 1):
-            yield piece, self.columns(piece, np.float64)
+    def _decoded(self, precision: DTypeLike = np.float64, least: int = 1) -> Iterator[tuple[slice, Array]]:
+        for piece in executor.spans(self.shape[1], _VECTOR_CHUNK // self.shape[0] + least):
+            yield piece, self.columns(piece, precision)
 
     def multiply(self, effects: Floats) -> Floats:
-        return sum((dense.multiply(own.T, effects[piece]) for piece, own in self._chunks()), np.zeros(self.shape[0]))
+        return sum((dense.multiply(own.T, effects[piece]) for piece, own in self._decoded()), np.zeros(self.shape[0]))
 
     def multiply_transposed(self, values: Floats) -> Floats:
-        return np.concatenate([dense.multiply(own, values) for _, own in self._chunks()])
+        return np.concatenate([dense.multiply(own, values) for _, own in self._decoded()])
+
+    def multiply_many(self, effects: Array) -> Array:
+        parts = (dense.multiply(own.T, effects[piece]) for piece, own in self._decoded(effects.dtype, _LEAST_COLUMNS))
+        return sum(parts, np.zeros((self.shape[0], effects.shape[1]), effects.dtype, order="F"))
+
+    def multiply_many_transposed(self, vectors: Array) -> Array:
+        return np.vstack([dense.multiply(own, vectors) for _, own in self._decoded(vectors.dtype, _LEAST_COLUMNS)])
+
+    @cached_property
+    def chunks(self) -> list["FloatMatrix"]:
+        def chunk(words: slice) -> FloatMatrix:
+            own = slice(words.start * PER_WORD, words.stop * PER_WORD)
+            gaps = Packed(self.gaps.words[words], len(self.units[own]))
+            return FloatMatrix(self.stored[own], gaps, self.units[own], self.centres[own])
+
+        return [chunk(words) for words in self.gaps.pieces()]
 
     def row_squares(self) -> Floats:
-        return sum((np.einsum("ji,ji->i", own, own) for _, own in self._chunks()), np.zeros(self.shape[0]))
+        return sum((np.einsum("ji,ji->i", own, own) for _, own in self._decoded()), np.zeros(self.shape[0]))
 
     def gram(self, divisor: float, advance: Advance) -> Floats:
         rows, columns = self.shape

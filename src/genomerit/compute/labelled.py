@@ -1,11 +1,11 @@
 """A feature matrix over class labels: each row holds two labels in each group, and a column counts one label."""
 
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 
 import numpy as np
 
-from genomerit.compute import centring, executor, lookup
+from genomerit.compute import centring, executor, lookup, products
 from genomerit.compute.arrays import Array, Floats, Indexes
 from genomerit.compute.jit import kernel
 from genomerit.progress import Advance
@@ -59,12 +59,12 @@ class LabelMatrix:
 
     def _counted(self, values: Floats) -> Floats:
         """Values by column, with 0 for the labels that have no column."""
-        values = np.array(values, np.float64)
+        values = values.copy()
         values[self.offsets[:-1] + UNKNOWN] = values[self.offsets[:-1] + REFERENCE] = 0
         return values
 
     def _by_column(self, by_group: Floats) -> Floats:
-        return np.repeat(by_group, np.diff(self.offsets))
+        return np.repeat(by_group, np.diff(self.offsets), axis=0)
 
     def _group_sums(self, values: Floats) -> Floats:
         """The sum over each column's group."""
@@ -85,12 +85,33 @@ class LabelMatrix:
 
         return sum(executor.stream(work, executor.spans(len(self.labels), _GROUPS_A_PIECE)), np.zeros(self.shape[0]))
 
+    def _label_values(self, effects: Array) -> Array:
+        """What each copy of a label adds to its row of W @ effects."""
+        means = self.means.astype(effects.dtype)[:, None]
+        return self._known(self._counted(effects) - self._group_sums(means * effects) / 2)
+
+    def _centred_sums(self, sums: Array) -> Array:
+        """Wᵀ @ vectors, from the vectors' sums over each label's copies."""
+        means, sums = self.means.astype(sums.dtype)[:, None], self._known(sums)
+        return self._counted(sums - means * self._group_sums(sums) / 2)
+
     def multiply(self, effects: Floats) -> Floats:
-        return self._sum_rows(self._known(self._counted(effects) - self._group_sums(self.means * effects) / 2))
+        return self._sum_rows(self._label_values(np.asarray(effects, np.float64)[:, None]).ravel())
 
     def multiply_transposed(self, values: Floats) -> Floats:
-        sums = self._known(sum_by_label(self.labels, self.offsets, values))
-        return self._counted(sums - self.means * self._group_sums(sums) / 2)
+        return self._centred_sums(sum_by_label(self.labels, self.offsets, values)[:, None]).ravel()
+
+    def multiply_many(self, effects: Array) -> Array:
+        return products.multiply_labels(self.labels, self.offsets, self._label_values(effects))
+
+    def multiply_many_transposed(self, vectors: Array) -> Array:
+        return self._centred_sums(products.multiply_labels_transposed(self.labels, self.offsets, vectors))
+
+    @cached_property
+    def chunks(self) -> list["LabelMatrix"]:
+        pieces = executor.spans(len(self.labels), _GROUPS_A_PIECE)
+        parts = [(self.labels[piece], self.offsets[piece.start : piece.stop + 1]) for piece in pieces]
+        return [LabelMatrix(labels, own - own[0], self.means[own[0] : own[-1]]) for labels, own in parts]
 
     def row_squares(self) -> Floats:
         ones = self._counted(np.ones(self.shape[1]))
