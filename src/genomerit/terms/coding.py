@@ -14,6 +14,7 @@ from genomerit.data.genotypes import Genotypes
 class CodingSettings:
     blocks: Rule | None = None
     sex_chromosomes: tuple[str, ...] = ()
+    bandwidth: float = 1.0
 
 
 class Coding(ABC):

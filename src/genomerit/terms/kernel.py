@@ -1,0 +1,150 @@
+"""Genetic terms that are matrices, not features. Their effects are weights α, and their values are Kα."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from genomerit import progress
+from genomerit.compute import dense, executor
+from genomerit.compute.arrays import Array, Floats
+from genomerit.compute.resources import require_memory
+from genomerit.terms.snp import AdditiveCoding, DominanceCoding
+from genomerit.terms.term import GenomicTerm
+
+_ENTRIES_A_PIECE = 1 << 17
+
+
+class MatrixTerm(ABC):
+    name: str
+    heritable: bool
+
+    @abstractmethod
+    def dense(self) -> Floats: ...
+
+    @property
+    def size(self) -> int:
+        return len(self.dense())
+
+    def apply(self, vectors: Floats) -> Floats:
+        return dense.multiply(self.dense().T, vectors)
+
+    def diagonal(self) -> Floats:
+        return self.dense().diagonal()
+
+    def block(self, rows: Array, columns: Array) -> Floats:
+        return np.asarray(self.dense()[np.ix_(rows, columns)])
+
+    def effects(self, weights: Floats) -> Floats:
+        return weights
+
+    def values(self, effects: Floats) -> Floats:
+        return self.apply(effects)
+
+
+@dataclass(eq=False)
+class GivenTerm(MatrixTerm):
+    """A matrix that is used as it is."""
+
+    name: str
+    matrix: Floats = field(repr=False)
+    heritable: bool
+
+    def dense(self) -> Floats:
+        return self.matrix
+
+
+@dataclass(frozen=True)
+class Kernel(ABC):
+    """A relationship that follows, pair by pair, from those of some genomic terms."""
+
+    name: str
+    bases: tuple[str, ...]
+
+    @abstractmethod
+    def entries(self, blocks: Sequence[Floats], own: Floats, others: Floats, divisor: float) -> Floats:
+        """From the same entries of each base. `own` and `others` are the first base's diagonal for each pair."""
+
+    @abstractmethod
+    def divisor(self, bases: Sequence[GenomicTerm], scale: str, bandwidth: float) -> float: ...
+
+
+class Epistasis(Kernel):
+    """The Hadamard product of two relationships: a regression on the products of every pair of their columns."""
+
+    def entries(self, blocks: Sequence[Floats], own: Floats, others: Floats, divisor: float) -> Floats:
+        return blocks[0] * blocks[-1] / divisor
+
+    def divisor(self, bases: Sequence[GenomicTerm], scale: str, bandwidth: float) -> float:
+        return 1.0 if scale == "vanraden" else float(np.mean(bases[0].diagonal() * bases[-1].diagonal()))
+
+
+class Gaussian(Kernel):
+    """exp(−bandwidth × d² / mean d²), where d² = Gᵢᵢ + Gⱼⱼ − 2Gᵢⱼ and the mean is over distinct pairs."""
+
+    def entries(self, blocks: Sequence[Floats], own: Floats, others: Floats, divisor: float) -> Floats:
+        return np.asarray(np.exp(np.minimum(2 * blocks[0] - (own + others), 0) / divisor))
+
+    def divisor(self, bases: Sequence[GenomicTerm], scale: str, bandwidth: float) -> float:
+        """G is centred, so its entries sum to zero, and Σd² = 2n tr G."""
+        return 2 * float(bases[0].diagonal().sum()) / (bases[0].size - 1) / bandwidth
+
+
+GAUSSIAN = "gaussian"
+KERNELS: dict[str, Kernel] = {
+    kernel.name: kernel
+    for kernel in (
+        Epistasis("epistasis-aa", (AdditiveCoding.name,)),
+        Epistasis("epistasis-ad", (AdditiveCoding.name, DominanceCoding.name)),
+        Epistasis("epistasis-dd", (DominanceCoding.name,)),
+        Gaussian(GAUSSIAN, (AdditiveCoding.name,)),
+    )
+}
+
+
+@dataclass(eq=False)
+class KernelTerm(MatrixTerm):
+    """Built on first use from its bases' matrices, which other terms may share."""
+
+    kernel: Kernel
+    bases: tuple[GenomicTerm, ...]
+    divisor: float
+    unshared: tuple[GenomicTerm, ...] = ()
+    """The bases whose matrices nothing else needs once this one is built."""
+    matrix: Floats | None = field(default=None, repr=False)
+
+    def __post_init__(self) -> None:
+        self.name, self.heritable = self.kernel.name, False
+
+    @property
+    def size(self) -> int:
+        return self.bases[0].size
+
+    def diagonal(self) -> Floats:
+        if self.matrix is not None:
+            return self.matrix.diagonal()
+        diagonals = [base.diagonal() for base in self.bases]
+        return self.kernel.entries(diagonals, diagonals[0], diagonals[0], self.divisor)
+
+    def dense(self) -> Floats:
+        if self.matrix is None:
+            self.matrix = self.corner(0, self.size)
+            for base in self.unshared:
+                base.matrix = None
+        return self.matrix
+
+    def corner(self, top: int, width: int) -> Floats:
+        """K[top:, :width], without the rest of K."""
+        matrices = [base.dense() for base in self.bases]
+        diagonal, height = matrices[0].diagonal().copy(), self.size - top
+        require_memory(8 * height * width, f"The {self.name} matrix of {self.size:,} individuals", "Use fewer.")
+        out = np.empty((height, width))
+
+        def work(rows: slice) -> None:
+            blocks = [matrix[top:, :width][rows] for matrix in matrices]
+            out[rows] = self.kernel.entries(blocks, diagonal[top:, None][rows], diagonal[:width], self.divisor)
+
+        with progress.stage("relationships"):
+            executor.run(work, executor.spans(height, _ENTRIES_A_PIECE // width + 1))
+        return out
