@@ -25,6 +25,7 @@ if TYPE_CHECKING:
     from genomerit.tasks.phase import phase as phase
     from genomerit.tasks.predict import predict as predict
     from genomerit.tasks.qc import qc as qc
+    from genomerit.tasks.rank import rank as rank
     from genomerit.tasks.relationship import Relationships as Relationships
     from genomerit.tasks.relationship import relationship as relationship
     from genomerit.tasks.simulate import simulate as simulate
@@ -45,6 +46,7 @@ _HOMES = {
     "phase": "tasks.phase",
     "qc": "tasks.qc",
     "predict": "tasks.predict",
+    "rank": "tasks.rank",
     "read_genotypes": "tasks.inputs",
     "relationship": "tasks.relationship",
     "simulate": "tasks.simulate",

@@ -7,13 +7,10 @@ import click
 if TYPE_CHECKING:
     from genomerit.tasks.outcome import Results
 
-_SHOWN = ("variances", "accuracy")
-
 
 def show(results: "Results") -> None:
-    for name in _SHOWN:
-        if name in results.tables:
-            click.echo(results.tables[name].to_string(index=False, na_rep="", float_format="{:.4g}".format) + "\n")
+    for table in results.headlines():
+        click.echo(table.to_string(index=False, na_rep="", float_format="{:.4g}".format) + "\n")
     if results.reached_limit:
         click.echo("Stopped at the iteration limit. The results are marked as not converged.")
     if out := results.summary["options"].get("out"):

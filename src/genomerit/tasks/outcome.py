@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 PathLike = str | os.PathLike[str]
 
 REPORT = "report.html"
-_REPORTS = {"fit": "fit", "validate": "validation", "qc": "quality"}
+_REPORTS = {"fit": "fit", "validate": "validation", "qc": "quality", "rank": "ranking"}
 """The module of `genomerit.report` that lays out each command's page."""
 
 
@@ -52,6 +52,10 @@ class Results:
     def reached_limit(self) -> bool:
         """Whether an iteration limit stopped the work. A run of the length that was asked for has not reached one."""
         return any(own.get("reached_limit", not own.get("converged", True)) for own in self.summary["traits"].values())
+
+    def headlines(self) -> list[pd.DataFrame]:
+        """The short tables that the command prints when it is done."""
+        return [self.tables[name] for name in ("variances", "accuracy") if name in self.tables]
 
     def save(self, out: PathLike) -> None:
         """Write the folder. It may be new, empty, or an earlier result of the same command."""

@@ -1,0 +1,107 @@
+"""An index I = Σ w ĝ of several traits' values, and its reliability as a predictor of H = Σ w g."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+import pandas as pd
+
+from genomerit.compute.arrays import Floats, ratio
+from genomerit.errors import InputError
+
+
+@dataclass(frozen=True, eq=False)
+class Part:
+    """One value that an index weighs, such as a trait's breeding value."""
+
+    values: "pd.Series[float]"
+    """By ID, like the reliabilities."""
+    reliabilities: "pd.Series[float]"
+    variance: float
+    """Of the true values. NaN if it is not known."""
+
+
+@dataclass(frozen=True, eq=False)
+class JointFit:
+    """What a multi-trait model knows about several parts together."""
+
+    traits: tuple[str, ...]
+    covariances: Mapping[tuple[str, str], float]
+    """Genetic, with each pair of different traits once."""
+    errors: pd.DataFrame
+    """id, trait, other_trait, error_covariance and prior_covariance, with each pair of traits once."""
+
+    def reliabilities(self, weights: Mapping[str, float]) -> "pd.Series[float]":
+        """1 − w′Ew / w′Cw, with E and C an individual's covariances of errors and of true values."""
+        rows = self.errors[self.errors["trait"].isin(self.traits) & self.errors["other_trait"].isin(self.traits)]
+        factors = rows["trait"].map(weights) * rows["other_trait"].map(weights)
+        factors = factors.where(rows["trait"] == rows["other_trait"], 2 * factors)
+        terms = rows[["error_covariance", "prior_covariance"]].mul(factors, axis=0).groupby(rows["id"], sort=False)
+        sums = terms.sum(min_count=len(self.traits) * (len(self.traits) + 1) // 2)
+        error, prior = sums.to_numpy(np.float64).T
+        return pd.Series(ratio(prior - error, prior).clip(0, 1), sums.index)
+
+
+@dataclass(frozen=True, eq=False)
+class Index:
+    parts: Mapping[str, Part]
+    weights: Mapping[str, float]
+    """For a unit of each trait."""
+    joint_fits: tuple[JointFit, ...] = ()
+
+    def in_sds(self) -> Self:
+        """Taking the weights to be for a genetic standard deviation."""
+        for name, part in self.parts.items():
+            if self.weights[name] and not part.variance > 0:
+                state = "is 0" if part.variance == 0 else "is not among the results. Add the folder of its fit"
+                raise InputError(f"--index-units sd needs the genetic variance of {name!r}, which {state}.")
+        scaled = {name: own and own / np.sqrt(self.parts[name].variance) for name, own in self.weights.items()}
+        return replace(self, weights=scaled)
+
+    @cached_property
+    def values(self) -> pd.DataFrame:
+        """A row an ID and a column a part, with NaN where an individual lacks one."""
+        return pd.concat({name: part.values for name, part in self.parts.items()}, axis=1, sort=False)
+
+    @cached_property
+    def merit(self) -> "pd.Series[float]":
+        """By ID, for those who have every value that counts."""
+        counted = self.values[self._counted].dropna()
+        return pd.Series(counted.to_numpy() @ np.array([self.weights[name] for name in self._counted]), counted.index)
+
+    @property
+    def _counted(self) -> list[str]:
+        return [name for name, weight in self.weights.items() if weight]
+
+    @cached_property
+    def _blocks(self) -> list[tuple[float, Floats]]:
+        """For each set of parts that was fitted together, the variance and the reliabilities of its share of H."""
+        w, ids = self.weights, self.merit.index
+        variances = {name: w[name] ** 2 * self.parts[name].variance for name in self._counted}
+        blocks = []
+        for fit in self.joint_fits:
+            variance = sum(variances.pop(name) for name in fit.traits)
+            variance += 2 * sum(w[first] * w[second] * own for (first, second), own in fit.covariances.items())
+            blocks.append((variance, fit.reliabilities(w)))
+        blocks += [(own, self.parts[name].reliabilities) for name, own in variances.items()]
+        return [(max(variance, 0.0), np.asarray(own.reindex(ids), np.float64)) for variance, own in blocks]
+
+    @property
+    def exact(self) -> bool:
+        """Whether the reliabilities rest on no assumption about traits that were fitted apart."""
+        return len(self._blocks) == 1
+
+    @property
+    def variance(self) -> float:
+        """Of H."""
+        return sum(variance for variance, _ in self._blocks)
+
+    @cached_property
+    def reliabilities(self) -> "pd.Series[float]":
+        """Σ V r² / Σ V over the blocks, which are taken to be uncorrelated in their true values and their errors."""
+        if self.exact:
+            return pd.Series(self._blocks[0][1], self.merit.index)
+        explained = sum((variance * own for variance, own in self._blocks if variance), np.zeros(len(self.merit)))
+        return pd.Series(ratio(explained, self.variance), self.merit.index)
