@@ -11,6 +11,7 @@ from scipy import sparse
 
 from genomerit.compute import descent, executor
 from genomerit.compute.arrays import Array, Floats, Indexes
+from genomerit.errors import InputError, some
 
 UNKNOWN = -1
 MALE, FEMALE = "M", "F"
@@ -68,6 +69,27 @@ class Pedigree:
         }
         return replace(self, ids=np.append(self.ids, strangers), **longer)
 
+    def extended(self, later: "Pedigree") -> Self:
+        """With the animals of a later pedigree added at the end. It may repeat this one's, but not change them."""
+        old = self.positions(later.ids)
+        new = old < 0
+        places = np.append(np.where(new, len(self) + np.cumsum(new) - 1, old), UNKNOWN)
+        sires, dams = places[later.sires], places[later.dams]
+        for role, given, known in (("sire", sires, self.sires), ("dam", dams, self.dams)):
+            if len(changed := later.ids[~new & (given >= 0) & (given != known[old])]):
+                raise InputError(
+                    f"{later.source} gives {some(changed, 3)} another {role} than the model's pedigree does. "
+                    "Fit the model again with the corrected pedigree."
+                )
+        groups = np.append(pd.Index(self.groups, dtype=object).get_indexer(pd.Index(later.groups)), UNKNOWN)
+        used = np.unique(np.concatenate([later.sire_groups[new], later.dam_groups[new]]))
+        if strange := [later.groups[k] for k in used if k >= 0 and groups[k] < 0]:
+            raise InputError(f"{later.source} has parent groups that the model lacks: {some(strange)}. Fit it again.")
+        added = {name: getattr(later, name) for name in ("ids", "sexes", "births")} | {"sires": sires, "dams": dams}
+        added |= {"sire_groups": groups[later.sire_groups], "dam_groups": groups[later.dam_groups]}
+        longer: dict[str, Any] = {name: np.append(getattr(self, name), own[new]) for name, own in added.items()}
+        return replace(self, **longer)
+
     def ancestry(self, positions: Indexes) -> Indexes:
         """These animals and all their ancestors, in pedigree order."""
         return np.sort(descent.ancestry(positions, self.sires, self.dams)[0])
@@ -110,6 +132,13 @@ class Pedigree:
         """A @ vectors, for one vector or an (animals, k) array, in two passes (Colleau 2002)."""
         product = np.array(vectors, np.float64, order="C")
         self._apply_in_place(product.reshape(len(self), -1))
+        return product
+
+    def apply_columns(self, columns: Indexes, vectors: Floats) -> Floats:
+        """A[:, columns] @ vectors, for distinct columns."""
+        product = np.zeros((len(self), vectors.shape[1]))
+        product[columns] = vectors
+        self._apply_in_place(product)
         return product
 
     def _apply_in_place(self, vectors: Floats) -> None:
