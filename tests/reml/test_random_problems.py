@@ -12,7 +12,7 @@ import genomerit as gm
 from genomerit.model.problem import Problem, RandomEffect
 from genomerit.reml import cholesky, estimator
 from genomerit.reml.likelihood import evaluate
-from genomerit.reml.system import System
+from genomerit.reml.standardise import standardised
 from genomerit.terms.term import GenomicTerm
 
 
@@ -148,9 +148,9 @@ def test_known_variances_with_a_fixed_effect_for_every_record(either_route):
 
 def test_a_likelihood_lost_in_rounding_is_not_believed(either_route):
     rng = np.random.default_rng(0)
-    system = System.of(problem_of(rng.normal(size=40), [markers(rng, 40, 3)])[0])
+    system = standardised(problem_of(rng.normal(size=40), [markers(rng, 40, 3)])[:1])
     for variance in np.logspace(10, 17, 40):
-        point = evaluate(system, cholesky.CholeskyBackend(system), np.array([variance, 1]))
+        point = evaluate(cholesky.CholeskyBackend(system), np.array([variance, 1]))
         if point is not None:  # yᵀPy is the sum of squares that the three markers leave
-            left = np.linalg.lstsq(system.components[0].term.features.W, system.y)[1][0]
+            left = np.linalg.lstsq(system.random[0].term.features.W, system.y)[1][0]
             assert system.y @ point.projected == pytest.approx(left, rel=0.01)

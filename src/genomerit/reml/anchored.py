@@ -24,7 +24,7 @@ _PROBES = 96
 class Probes:
     vectors: Floats
     images: Array
-    """(components, rows, probes): Vₖ @ vectors."""
+    """(parameters, rows, probes): Vₖ @ vectors."""
 
     @classmethod
     def of(cls, system: System) -> Self:
@@ -61,7 +61,7 @@ class AnchoredBackend(CholeskyBackend):
 
     def traces(self) -> Floats:
         samples = np.einsum("ip,kip->pk", self.project(self._probes.vectors), self._probes.images)
-        samples[:, -1] += self._system.spare_rows / self.variances[-1]
+        samples += self.system.spare_traces(self.variances)
         if self._anchor_errors is not None:
             design = np.column_stack([np.ones(_PROBES), self._anchor_errors])
             fitted = np.linalg.lstsq(design, samples)[0]

@@ -1,12 +1,21 @@
 """The dense backend: V is assembled and factored as LLᵀ, and P = L⁻ᵀ(I − QQᵀ)L⁻¹ with Q a basis of L⁻¹X."""
 
-import numpy as np
+from collections.abc import Sequence
+from typing import Self
 
+import numpy as np
+from scipy import linalg, sparse
+
+from genomerit import progress
 from genomerit.compute import dense, executor
-from genomerit.compute.arrays import Array, Floats, Indexes
+from genomerit.compute.arrays import Array, Floats, Indexes, sums_at
 from genomerit.compute.jit import kernel, summing_kernel
 from genomerit.compute.resources import require_memory
-from genomerit.reml.system import Component, System
+from genomerit.model.problem import Problem
+from genomerit.reml.recorded import build_matrices, recorded_only, relationships_of
+from genomerit.reml.standardise import standardised
+from genomerit.reml.structure import Slot
+from genomerit.reml.system import System
 
 LARGE_ROWS = 2500
 """Above this V is factored in float32, until its solves prove too coarse."""
@@ -14,6 +23,10 @@ LARGE_ROWS = 2500
 _TOLERANCE, _LARGE_TOLERANCE = 1e-7, 1e-3
 _IDENTITY = np.empty((0, 0))
 _ROWS_A_PIECE = 512
+_INDIVIDUALS_A_PIECE, _COLUMNS_A_PIECE = 1024, 4096
+
+_Side = tuple[int, Array, Floats]
+"""A slot's first row, levels and loadings."""
 
 
 def buffer_bytes(rows: int) -> int:
@@ -21,13 +34,13 @@ def buffer_bytes(rows: int) -> int:
 
 
 @kernel
-def _add_component(
-    matrix: Floats, levels: Array, loadings: Floats, variance: float, keep: bool, top: int, bottom: int, out: Array
-) -> None:
-    for row in range(top, bottom):
-        target, level, own = out[row, : row + 1], levels[row], variance * loadings[row]
-        if not keep:
-            target[:] = 0
+def _add_pair(matrix: Floats, left: _Side, right: _Side, variance: float, top: int, bottom: int, out: Array) -> None:
+    """Adds to some rows of the lower triangle."""
+    first_row, row_levels, row_loadings = left
+    first_column, levels, loadings = right
+    for row in range(max(top, first_row, first_column), min(bottom, first_row + len(row_levels))):
+        target = out[row, first_column : min(row + 1, first_column + len(levels))]
+        level, own = row_levels[row - first_row], variance * row_loadings[row - first_row]
         if len(matrix):
             source = matrix[level]
             for column in range(len(target)):
@@ -38,41 +51,48 @@ def _add_component(
 
 
 @summing_kernel
-def _trace(matrix: Floats, levels: Array, loadings: Floats, top: int, bottom: int, lower: Array) -> float:
+def _trace(matrix: Floats, left: _Side, right: _Side, top: int, bottom: int, lower: Array) -> float:
+    """Entries below the diagonal count twice, for the mirror images that the opposite pair of slots has."""
+    first_row, row_levels, row_loadings = left
+    first_column, levels, loadings = right
     total = 0.0
-    for row in range(top, bottom):
-        other, level, part = lower[row, :row], levels[row], 0.0
+    for row in range(max(top, first_row, first_column), min(bottom, first_row + len(row_levels))):
+        other = lower[row, first_column : min(row, first_column + len(levels))]
+        level, part = row_levels[row - first_row], 0.0
         if len(matrix):
             source = matrix[level]
-            for column in range(row):
+            for column in range(len(other)):
                 part += other[column] * loadings[column] * source[levels[column]]
         else:
-            for column in range(row):
+            for column in range(len(other)):
                 part += other[column] * loadings[column] * (levels[column] == level)
-        total += loadings[row] * (
-            2 * part + lower[row, row] * loadings[row] * (matrix[level, level] if len(matrix) else 1)
-        )
+        if len(other) < len(levels):
+            last = levels[len(other)]
+            entry = matrix[level, last] if len(matrix) else 1.0 * (level == last)
+            part += lower[row, row] * loadings[len(other)] * entry / 2
+        total += 2 * row_loadings[row - first_row] * part
     return total
 
 
 @kernel
-def _gather_columns(matrix: Floats, levels: Array, loadings: Floats, chosen: Indexes, out: Array) -> None:
+def _gather_columns(matrix: Floats, side: _Side, chosen: Indexes, out: Array) -> None:
+    first, levels, loadings = side
     for k in range(len(out)):
-        source, target = matrix[chosen[k]], out[k]
+        source, target = matrix[chosen[k]], out[k, first : first + len(levels)]
         for row in range(len(target)):
             target[row] = loadings[row] * source[levels[row]]
 
 
-def _arrays(component: Component) -> tuple[Floats, Indexes, Floats]:
-    matrix = component.term.dense()
-    return _IDENTITY if matrix is None else matrix, component.levels.view(np.uintp), component.loadings
+def _side(slot: Slot) -> _Side:
+    return slot.rows.start, slot.levels.view(np.uintp), slot.loadings
 
 
 class CholeskyBackend:
     intact = False
+    iterative = False
 
     def __init__(self, system: System, large: bool | None = None) -> None:
-        self._system, self._rows = system, len(system.y)
+        self.system, self._rows = recorded_only(system), len(system.y)
         self.large = self._rows > LARGE_ROWS if large is None else large
         self.tolerance = _LARGE_TOLERANCE if self.large else _TOLERANCE
         self.buffer: Array = np.zeros((self._rows, self._rows), np.float32 if self.large else np.float64)
@@ -80,33 +100,42 @@ class CholeskyBackend:
         self._pieces = executor.spans(self._rows, _ROWS_A_PIECE)[::-1]
         self._whitened_basis: Array = np.empty((0, 0))
         self.variances: Floats = np.empty(0)
-        self.fixed_factor: Floats = np.empty((0, 0))
+        self._fixed_factor: Floats = np.empty((0, 0))
         """The Cholesky factor of XᵀV⁻¹X."""
+        self._pairs = [
+            (parameter, (_IDENTITY if matrix is None else matrix, _side(own.slots[a]), _side(own.slots[b])))
+            for own, matrix in ((own, own.term.dense()) for own in self.system.random)
+            for a, b, parameter in own.pairs
+        ]
+
+    @classmethod
+    def of(cls, problems: Sequence[Problem]) -> Self:
+        build_matrices(problems)
+        return cls(standardised(problems))
 
     def assemble(self, variances: Floats) -> None:
-        random = self._system.components[:-1]
-        parts = [(_arrays(own), variance) for own, variance in zip(random, variances[:-1], strict=True)]
-        parts = [part for part in parts if part[1]] or parts[:1]
-
         def work(rows: slice) -> None:
-            for k, (arrays, variance) in enumerate(parts):
-                _add_component(*arrays, variance, k > 0, rows.start, rows.stop, self.buffer)
+            self.buffer[rows, : rows.stop] = 0
+            for parameter, arrays in self._pairs:
+                if variances[parameter]:
+                    _add_pair(*arrays, variances[parameter], rows.start, rows.stop, self.buffer)
 
         executor.run(work, self._pieces)
-        self.buffer.flat[:: self._rows + 1] += variances[-1]
+        rows, columns, parameters = self.system.residual_entries
+        self.buffer[rows, columns] += variances[parameters] * (rows >= columns)
 
     def move_to(self, variances: Floats) -> float | None:
         self.variances = variances
         self.assemble(variances)
         if not dense.factor_in_place(self.buffer):
             return None
-        whitened = dense.solve_factor(self.buffer, self._system.basis).astype(np.float64, copy=False)
-        self.fixed_factor = dense.cross_product(whitened)
-        if not dense.factor_in_place(self.fixed_factor):
+        whitened = dense.solve_factor(self.buffer, self.system.basis.matrix).astype(np.float64, copy=False)
+        self._fixed_factor = factor = dense.cross_product(whitened)
+        if not dense.factor_in_place(factor):
             return None
-        self._whitened_basis = dense.solve_factor(self.fixed_factor, whitened.T).T.astype(self.buffer.dtype, copy=False)
-        spare = self._system.spare_rows * np.log(self.variances[-1])
-        return float(dense.log_determinant(self.buffer) + dense.log_determinant(self.fixed_factor) + spare)
+        self._whitened_basis = dense.solve_factor(factor, whitened.T).T.astype(self.buffer.dtype, copy=False)
+        spare = self.system.spare_log_determinant(variances)
+        return dense.log_determinant(self.buffer) + dense.log_determinant(factor) + spare
 
     def _half_project(self, vectors: Array, overwrite: bool = False) -> Array:
         whitened = dense.solve_factor(self.buffer, vectors, overwrite=overwrite)
@@ -121,13 +150,18 @@ class CholeskyBackend:
         fixed_part = dense.solve_factor(self.buffer, self._whitened_basis, transposed=True)
         dense.invert_in_place(self.buffer)
         dense.subtract_outer_in_place(self.buffer, fixed_part)
-        random = [_arrays(component) for component in self._system.components[:-1]]
 
         def work(rows: slice) -> list[float]:
-            return [_trace(*arrays, rows.start, rows.stop, self.buffer) for arrays in random]
+            return [_trace(*arrays, rows.start, rows.stop, self.buffer) for _, arrays in self._pairs]
 
-        residual = self.buffer.trace(dtype=np.float64) + self._system.spare_rows / self.variances[-1]
-        return np.append(np.sum(executor.run(work, self._pieces), axis=0), residual)
+        count, (rows, columns, parameters) = len(self.variances), self.system.residual_entries
+        random = np.sum(executor.run(work, self._pieces), axis=0)
+        residual = self.buffer[np.maximum(rows, columns), np.minimum(rows, columns)]
+        return (
+            sums_at(np.array([parameter for parameter, _ in self._pairs]), random, count)
+            + sums_at(parameters, residual, count)
+            + self.system.spare_traces(self.variances)
+        )
 
     def sharpen(self) -> bool:
         if self.buffer.dtype == np.float64:
@@ -138,8 +172,33 @@ class CholeskyBackend:
         self.buffer = np.zeros((self._rows, self._rows))
         return True
 
-    def explained(self, component: Component, levels: Indexes) -> Array:
-        """B = (I − QQᵀ)L⁻¹DZK for some levels of a dense term, so that their diag(KZᵀDPDZK) is that of BᵀB."""
-        columns = np.empty((len(levels), self._rows), self.buffer.dtype)
-        _gather_columns(*_arrays(component), levels, columns)
-        return self._half_project(columns.T, overwrite=True)
+    def fixed_variances(self, combinations: sparse.csr_array) -> Floats:
+        roots = dense.solve_factor(self._fixed_factor, self.system.basis.restated(combinations))
+        return np.asarray(np.sum(roots**2, axis=0))
+
+    def explained(self, individuals: Indexes) -> Floats:
+        """C BᵀB C, where a slot's B is (I − QQᵀ)L⁻¹ZK."""
+        covariance = linalg.block_diag(*(own.covariance(self.variances) for own in self.system.genetic))
+        products = np.zeros((len(individuals), *covariance.shape))
+        width = min(_INDIVIDUALS_A_PIECE, max(_COLUMNS_A_PIECE // len(covariance), 64))
+        with progress.bar("Computing reliabilities", len(individuals)) as advance:
+            for piece in executor.spans(len(individuals), width):
+                halves = self._halves(individuals[piece], covariance.diagonal())
+                for a, first in halves.items():
+                    for b in (b for b in halves if b <= a):
+                        product = np.einsum("ri,ri->i", first, halves[b], dtype=np.float64)
+                        products[piece, a, b] = products[piece, b, a] = product
+                advance(piece.stop - piece.start)
+        return np.asarray(covariance @ products @ covariance)
+
+    def _halves(self, individuals: Indexes, variances: Floats) -> dict[int, Array]:
+        halves, start = {}, 0
+        for own in self.system.genetic:
+            if active := np.flatnonzero(variances[start : start + len(own.slots)]).tolist():
+                matrix, chosen = relationships_of(own.term, individuals)
+                for a in active:
+                    columns = np.zeros((len(individuals), self._rows), self.buffer.dtype)
+                    _gather_columns(matrix, _side(own.slots[a]), chosen, columns)
+                    halves[start + a] = self._half_project(columns.T, overwrite=True)
+            start += len(own.slots)
+        return halves

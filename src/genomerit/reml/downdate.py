@@ -33,11 +33,11 @@ class WholeInverse:
     """P, in float32 like the sandwiches."""
     traces: Floats
     sandwiches: dict[int, Array]
-    """PVₖP for all components but one, whose trace follows from Σ θₖ tr(PVₖ) = the number of contrasts."""
+    """PVₖP for all parameters but one, whose trace follows from Σ θₖ tr(PVₖ) = the number of contrasts."""
 
     @staticmethod
     def bytes_needed(system: System) -> int:
-        return 4 * len(system.y) ** 2 * (len(system.components) + 4)
+        return 4 * len(system.y) ** 2 * (len(system.parameters) + 4)
 
     @classmethod
     def of(cls, system: System, variances: Floats) -> Self | None:
@@ -78,14 +78,14 @@ class Downdate:
         held = np.flatnonzero(~training)
         rows = whole.projector[held]
         factor = np.ascontiguousarray(rows[:, held], np.float64)
-        if lost := whole.system.basis.shape[1] - fold.basis.shape[1]:
+        if lost := len(whole.system.column_units) - len(fold.column_units):
             # Fixed effects that only held-out records have are null vectors of S, and of P·ₜ, so any filling will do.
-            null = linalg.svd(whole.system.basis[held], full_matrices=False)[0][:, :lost]
+            null = linalg.svd(whole.system.basis.matrix[held], full_matrices=False)[0][:, :lost]
             factor += factor.diagonal().max() * dense.multiply(null, null.T)
         if not dense.factor_in_place(factor):
             return None
-        gains, contrasts = whole.system.variance_units / fold.variance_units, len(fold.y) - fold.basis.shape[1]
-        return cls(whole, np.flatnonzero(training), held, factor, rows, gains, contrasts)
+        gains = whole.system.variance_units / fold.variance_units
+        return cls(whole, np.flatnonzero(training), held, factor, rows, gains, fold.contrasts)
 
     @property
     def variances(self) -> Floats:

@@ -1,148 +1,211 @@
-"""GREML and GBLUP for one trait: the recipe that joins the system, the optimiser and the predictions."""
+"""GREML and GBLUP for one trait or several: the recipe that joins a backend, the optimiser and the predictions."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 
 from genomerit import progress
 from genomerit.compute import dense
-from genomerit.compute.arrays import Floats, Mask, ratio
+from genomerit.compute.arrays import Floats, Mask, offsets_of, ratio
 from genomerit.errors import InputError, some
-from genomerit.model.estimate import Estimate, Variance
-from genomerit.model.problem import GENETIC, RESIDUAL, Problem
+from genomerit.model.estimate import Estimate, Joint
+from genomerit.model.problem import Problem
+from genomerit.reml.backend import Backend, Solver
 from genomerit.reml.cholesky import CholeskyBackend, buffer_bytes
+from genomerit.reml.diagnosis import diagnose, labels
 from genomerit.reml.likelihood import Point, evaluate
-from genomerit.reml.optimise import RESIDUAL_FLOOR, Optimum, maximise
-from genomerit.reml.reliability import reliabilities
-from genomerit.reml.system import System
+from genomerit.reml.optimise import Optimum, maximise
+from genomerit.reml.reliability import Reliabilities, reliabilities
+from genomerit.reml.variance_table import VarianceTable
+from genomerit.terms.term import GenomicTerm, GroupTerm
 
 MAX_ITERATIONS = 100
+
+Known = Mapping[str, Floats]
+"""For each variance name, (traits, traits). Entry [i, j] of a covariance between effects has the earlier one in i."""
+
+_ROUNDED = 1e-6  # how far below zero an eigenvalue of a given correlation matrix may be
 
 
 @dataclass(frozen=True, eq=False)
 class Solution:
-    """A problem at its final variances. The backend is still there."""
+    """A model at its final variances. The backend is still there. Lists have an item for each trait."""
 
-    problem: Problem
-    system: System
-    backend: CholeskyBackend
+    problems: Sequence[Problem]
+    backend: Backend
     point: Point
-    covariance: Floats
-    """Of the variances, in the trait's units."""
+    table: VarianceTable
     diagnostics: dict[str, Any]
 
-    def weights(self) -> dict[str, Floats]:
-        """σₖ²ZᵀPy for each term: its levels' values are K times this."""
-        system, point = self.system, self.point
-        scales = point.variances * system.trait_unit / np.sqrt(system.component_units)
-        return {
-            own.term.name: own.incidence.T @ point.projected * scale
-            for own, scale in zip(system.components[:-1], scales, strict=False)
-        }
+    def weights(self) -> list[dict[str, Floats]]:
+        """CZᵀPy for each effect: its levels' values are K times this."""
+        weights: list[dict[str, Floats]] = [{} for _ in self.problems]
+        for own in self.backend.system.random:
+            gathered = own.gather(self.point.projected[:, None])[:, :, 0]
+            for slot, row in zip(own.slots, own.covariance(self.point.variances), strict=True):
+                weights[slot.trait][slot.name] = np.einsum("ls,s->l", gathered, row * slot.unit)
+        return weights
 
-    def variances(self) -> dict[str, Variance]:
-        return _variance_table(self.problem, self.point.variances * self.system.variance_units, self.covariance)
+    def effects(self) -> list[dict[str, Floats]]:
+        terms = {own.term.name: own.term for own in self.backend.system.random}
+        return [
+            {own.name: terms[own.term.name].effects(weights[own.name]) for own in problem.effects}
+            for problem, weights in zip(self.problems, self.weights(), strict=True)
+        ]
 
-    def fixed_effects(self) -> tuple[Floats, Floats]:
-        return _fixed_effects(self.problem, self.system, self.backend, self.point)
+    def fixed_effects(self) -> list[Floats]:
+        """Xb = y − VPy."""
+        system, point = self.backend.system, self.point
+        change = system.fixed.coefficients(system.y - dense.multiply(point.images, point.variances))
+        cuts = offsets_of(np.array([own.design.shape[1] for own in self.problems]))[1:-1]
+        return np.split(system.least_squares + system.column_units * change, cuts)
+
+    def fixed_errors(self) -> list[Floats]:
+        reporting = sparse.block_diag([own.reporting for own in self.problems], "csr")
+        combinations = sparse.csr_array(reporting @ sparse.diags_array(self.backend.system.column_units))
+        cuts = offsets_of(np.array([own.reporting.shape[0] for own in self.problems]))[1:-1]
+        return np.split(np.sqrt(self.backend.fixed_variances(combinations)), cuts)
+
+
+def as_matrices(known: Mapping[str, float] | None) -> Known | None:
+    return None if known is None else {name: np.array([[value]]) for name, value in known.items()}
 
 
 def solve(
-    problem: Problem,
-    system: System,
-    backend: CholeskyBackend,
-    known: Mapping[str, float] | None,
+    problems: Sequence[Problem],
+    backend: Backend,
+    known: Known | None,
     max_iterations: int | None,
     start: Floats | None = None,
 ) -> Solution:
     """Estimate the variances, unless they are `known`. `start` is a θ that is thought to be near the optimum."""
-    if known is None:
-        with dense.threads_for(len(system.y)):
-            optimum = maximise(system, backend, max_iterations or MAX_ITERATIONS, start)
-        point, diagnostics = optimum.point, _diagnose(problem, optimum)
-        covariance = _covariance(point.information, ~optimum.confounded)
-        diagnostics["path"] = (optimum.path * system.variance_units).tolist()
+    if known is not None:
+        return solution_at(problems, backend, at_known(problems, backend, known))
+    with dense.threads_for(len(backend.system.y)):
+        return solution_at(problems, backend, maximise(backend, max_iterations or MAX_ITERATIONS, start))
+
+
+def solution_at(problems: Sequence[Problem], backend: Backend, found: Optimum | Point) -> Solution:
+    """A mere point is one whose variances were given."""
+    system, units = backend.system, backend.system.variance_units
+    if isinstance(found, Optimum):
+        point, diagnostics, held = found.point, diagnose(problems, system, found), found.confounded
+        covariance = _covariance(point.information, ~held)
+        diagnostics["path"] = (found.path * units).tolist()
     else:
-        point, diagnostics = _at_known(problem, system, backend, known), {"converged": True, "iterations": 0}
-        covariance = np.full_like(point.information, np.nan)
-    covariance = covariance * np.outer(system.variance_units, system.variance_units)
+        point, diagnostics = found, {"converged": True, "iterations": 0}
+        covariance, held = np.full((len(units), len(units)), np.nan), np.zeros(len(units), np.bool_)
+    covariance = covariance * np.outer(units, units)
+    if len(problems) > 1:
+        diagnostics["parameters"] = labels(problems, system).tolist()
     diagnostics["variance_covariance"] = covariance.tolist()
     diagnostics["log_likelihood"] = point.log_likelihood + system.log_likelihood_shift
-    return Solution(problem, system, backend, point, covariance, diagnostics)
+    table = VarianceTable(problems, system.parameters, point.variances * units, covariance, held)
+    return Solution(problems, backend, point, table, diagnostics)
 
 
 def estimate(
-    problem: Problem, known: Mapping[str, float] | None, max_iterations: int | None, with_reliabilities: bool
+    problem: Problem,
+    known: Mapping[str, float] | None,
+    max_iterations: int | None,
+    with_reliabilities: bool,
+    solver: Solver | None = None,
 ) -> Estimate:
     """Estimate the variances, unless they are `known`, and predict with them."""
-    for term in problem.genetic_terms:
-        term.dense()
+    return estimate_jointly([problem], as_matrices(known), max_iterations, with_reliabilities, solver)[0]
+
+
+def estimate_jointly(
+    problems: Sequence[Problem],
+    known: Known | None,
+    max_iterations: int | None,
+    with_reliabilities: bool,
+    solver: Solver | None = None,
+) -> list[Estimate]:
+    """As one model. Effects of the same name are correlated between traits, and so are the residuals of one row."""
     with progress.stage("variances"):
-        system = System.of(problem)
-        solution = solve(problem, system, CholeskyBackend(system), known, max_iterations)
+        solution = solve(problems, (solver or CholeskyBackend.of)(problems), known, max_iterations)
+    return estimates_of(solution, with_reliabilities)
+
+
+def estimates_of(solution: Solution, with_reliabilities: bool) -> list[Estimate]:
+    problems = solution.problems
     with progress.stage("predictions"):
-        weights = solution.weights()
-        effects = {own.term.name: own.term.effects(weights[own.term.name]) for own in problem.effects}
-        squares = {term.name: effects[term.name] ** 2 for term in problem.genetic_terms}
-        fixed, fixed_se = solution.fixed_effects()
-        everyone = np.arange(problem.genetic_terms[0].size)
-        return Estimate(
-            variances=solution.variances(),
-            fixed=fixed,
-            fixed_se=fixed_se,
-            effects=effects,
-            shares={name: ratio(own, own.sum()) for name, own in squares.items()},
-            reliabilities=reliabilities(system, solution.backend, problem.sums, everyone) if with_reliabilities else {},
-            diagnostics=solution.diagnostics,
-        )
+        effects, fixed, errors = solution.effects(), solution.fixed_effects(), solution.fixed_errors()
+        everyone = np.arange(problems[0].genetic_terms[0].size)
+        found = reliabilities(problems, solution.backend, everyone) if with_reliabilities else None
+        joint = Joint(solution.table.matrices(), found.errors if found else None, found.priors if found else None)
+        return [
+            Estimate(
+                variances=solution.table.variances(trait),
+                fixed=fixed[trait],
+                fixed_se=errors[trait],
+                effects=effects[trait],
+                shares={term.name: _shares(effects[trait][term.name]) for term in problem.genomic_terms},
+                reliabilities=found.by_trait[trait] if found else {},
+                diagnostics=dict(solution.diagnostics),
+                correlations=solution.table.correlations(trait),
+                joint=joint if len(problems) > 1 else None,
+            )
+            for trait, problem in enumerate(problems)
+        ]
 
 
-def memory_needed(problem: Problem) -> int:
-    """Bytes for the relationship matrices, V, the fixed effects' basis and a piece of the reliabilities."""
-    rows = min(
-        len(problem.y),
-        np.unique([own.levels for own in problem.effects], axis=1).shape[1] + problem.design.shape[1] + 1,
-    )
-    matrices = sum(8 * term.size**2 for term in problem.genomic_terms if term.matrix is None)
-    return (
-        matrices
-        + buffer_bytes(rows)
-        + 8 * len(problem.y) * 4 * problem.design.shape[1]
-        + 8 * rows * 1024 * len(problem.effects)
-    )
+def memory_needed(*problems: Problem) -> int:
+    """Bytes that one model takes in the dense backend: the Ks, V, X's basis and a piece of the reliabilities."""
+    records, columns = sum(len(own.y) for own in problems), sum(int(own.design.shape[1]) for own in problems)
+    rows, effects = records, [own for problem in problems for own in problem.effects]
+    if len(problems) == 1 and problems[0].environments is None:
+        rows = min(rows, np.unique([own.levels for own in effects], axis=1).shape[1] + columns + 1)
+    matrices = 0
+    for term in {id(own.term): own.term for own in effects}.values():
+        if isinstance(term, GenomicTerm):
+            matrices += 8 * term.size**2 * (term.matrix is None)
+        elif not isinstance(term, GroupTerm):
+            matrices += 8 * len(np.unique(np.concatenate([own.levels for own in effects if own.term is term]))) ** 2
+    return matrices + buffer_bytes(rows) + 8 * records * 4 * columns + 8 * rows * 1024 * min(len(effects), 4)
 
 
-def candidate_reliabilities(problem: Problem, known: Mapping[str, float], first: int) -> dict[str, Floats]:
+def candidate_reliabilities(
+    problem: Problem, known: Mapping[str, float], first: int, solver: Solver | None = None
+) -> dict[str, Floats]:
     """Of the individuals from `first` on. They depend on who was recorded, and not on the values of y."""
+    return joint_candidate_reliabilities([problem], as_matrices(known) or {}, first, solver).by_trait[0]
+
+
+def joint_candidate_reliabilities(
+    problems: Sequence[Problem], known: Known, first: int, solver: Solver | None = None
+) -> Reliabilities:
     # The backend's precision is judged by how well it solves for y, and for zeros any precision would do.
-    noise = np.random.default_rng(0).normal(0, np.sqrt(sum(known.values())), len(problem.y))
-    system = System.of(replace(problem, y=noise))
-    backend = CholeskyBackend(system)
-    _at_known(problem, system, backend, known)
-    return reliabilities(system, backend, problem.sums, np.arange(first, problem.genetic_terms[0].size))
+    rng, spreads = np.random.default_rng(0), np.sqrt(sum(abs(np.diagonal(own)) for own in known.values()))
+    problems = [replace(own, y=rng.normal(0, spreads[trait], len(own.y))) for trait, own in enumerate(problems)]
+    backend = (solver or CholeskyBackend.of)(problems)
+    at_known(problems, backend, known)
+    return reliabilities(problems, backend, np.arange(first, problems[0].genetic_terms[0].size))
 
 
-def _at_known(problem: Problem, system: System, backend: CholeskyBackend, known: Mapping[str, float]) -> Point:
-    point = evaluate(
-        system, backend, np.array([known[name] for name in problem.variance_names]) / system.variance_units
-    )
+def at_known(problems: Sequence[Problem], backend: Backend, known: Known) -> Point:
+    system, subject = backend.system, some([own.trait for own in problems])
+    variances = np.array([known[name][trait, other] for name, trait, other in system.parameters], np.float64)
+    for matrix in system.matrices:
+        spreads = np.sqrt(abs(variances[matrix.diagonal()]))
+        if np.linalg.eigvalsh(variances[matrix] / np.outer(spreads, spreads).clip(1e-100))[0] < -_ROUNDED:
+            names = some([*dict.fromkeys(system.parameters[k].name for k in matrix.ravel())])
+            raise InputError(
+                f"The variances and covariances given for {names} are impossible together: their matrix is not "
+                "positive semi-definite. Make the covariances smaller."
+            )
+    point = evaluate(backend, variances / system.variance_units, derivatives=False)
     if point is None:
-        raise InputError(f"The residual variance of {problem.trait} is too small beside the others. Give a larger one.")
+        raise InputError(f"The residual variance of {subject} is too small beside the others. Give a larger one.")
     return point
 
 
-def _fixed_effects(problem: Problem, system: System, backend: CholeskyBackend, point: Point) -> tuple[Floats, Floats]:
-    """Xb = y − VPy, and var(b) = (XᵀV⁻¹X)⁻¹."""
-    coordinates = dense.multiply(system.basis.T, system.y - dense.multiply(point.images, point.variances))
-    fixed = dense.solve_factor(
-        system.basis_factor, system.least_squares + system.trait_unit * coordinates, transposed=True
-    )
-    root = dense.solve_factor(
-        backend.fixed_factor, dense.solve_factor(system.basis_factor, problem.reporting.toarray().T)
-    )
-    return fixed, system.trait_unit * np.linalg.norm(root, axis=0)
+def _shares(effects: Floats) -> Floats:
+    return ratio(effects**2, np.sum(effects**2))
 
 
 def _covariance(information: Floats, estimated: Mask) -> Floats:
@@ -153,39 +216,3 @@ def _covariance(information: Floats, estimated: Mask) -> Floats:
     inverse = vectors / values.clip(1e-12) @ vectors.T
     covariance[np.ix_(estimated, estimated)] = ratio(inverse, scale)
     return covariance
-
-
-def _variance_table(problem: Problem, variances: Floats, covariance: Floats) -> dict[str, Variance]:
-    """Errors of shares by the delta method: ∂h²/∂σⱼ² = (1[j is in the numerator] − h²) / Σσ²."""
-    names, total = problem.variance_names, variances.sum()
-    rows = {name: [name] for name in names[:-1]}
-    rows |= {GENETIC: [term.name for term in problem.genetic_terms], RESIDUAL: [RESIDUAL]}
-    table = {}
-    for name, members in rows.items():
-        chosen = np.isin(names, members).astype(np.float64)
-        variance = chosen @ variances
-        slope = (chosen - variance / total) / total
-        se, share_se = (float(np.sqrt(abs(own @ covariance @ own))) for own in (chosen, slope))
-        table[name] = Variance(float(variance), se, float(variance / total), share_se)
-    return table
-
-
-def _diagnose(problem: Problem, optimum: Optimum) -> dict[str, Any]:
-    names, variances = np.array(problem.variance_names), optimum.point.variances
-    at_zero = variances == 0
-    at_zero[-1] = variances[-1] <= RESIDUAL_FLOOR * (1 + 1e-6)
-    if optimum.confounded.any():
-        progress.warn(
-            f"{problem.trait}: the records cannot tell {some(names[optimum.confounded])} from the model's other "
-            "effects, so it is held at the boundary, zero, and its variance is counted with theirs."
-        )
-    if (boundary := at_zero & ~optimum.confounded).any():
-        progress.warn(f"{problem.trait}: the variance of {some(names[boundary])} is at the boundary, zero.")
-    if not optimum.converged:
-        progress.warn(f"{problem.trait}: REML had not converged after {optimum.iterations} iterations.")
-    return {
-        "converged": optimum.converged,
-        "iterations": optimum.iterations,
-        "at_boundary": names[at_zero].tolist(),
-        "confounded": names[optimum.confounded].tolist(),
-    }

@@ -19,8 +19,9 @@ from genomerit.model.problem import Problem
 from genomerit.reml.anchored import AnchoredBackend, Probes
 from genomerit.reml.cholesky import CholeskyBackend
 from genomerit.reml.downdate import Downdate, WholeInverse
-from genomerit.reml.estimator import Solution, solve
+from genomerit.reml.estimator import Solution, as_matrices, solve
 from genomerit.reml.reliability import reliabilities
+from genomerit.reml.standardise import standardised
 from genomerit.reml.system import System
 
 LARGE_JOB, LEAST_ROWS = 1e11, 1000
@@ -40,6 +41,12 @@ class SubsetFit:
     diagnostics: dict[str, Any]
 
 
+def suits(problem: Problem) -> bool:
+    """Whether a FoldSolver can take the problem. Any other is fitted fold by fold with `estimate`."""
+    plain = problem.environments is None and all(own.label is None for own in problem.effects)
+    return plain and len(problem.genomic_terms) == len(problem.genetic_terms)
+
+
 @dataclass(eq=False)
 class FoldSolver:
     problem: Problem
@@ -48,7 +55,7 @@ class FoldSolver:
     max_iterations: int | None
 
     def whole(self, known: Mapping[str, float] | None, individuals: Indexes) -> SubsetFit:
-        solution = solve(self.problem, self._system, CholeskyBackend(self._system), known, self.max_iterations)
+        solution = solve([self.problem], CholeskyBackend(self._system), as_matrices(known), self.max_iterations)
         self._variances = solution.point.variances
         return _subset_fit(solution, individuals, {})
 
@@ -56,18 +63,18 @@ class FoldSolver:
         self, problem: Problem, training: Mask, known: Mapping[str, float] | None, tested: Indexes, reliable: bool
     ) -> SubsetFit:
         """`problem` holds the `training` records, in their order. `reliable` asks for reliabilities."""
-        system, rows = System.of(problem), len(self._system.y)
+        system, rows = standardised([problem]), len(self._system.y)
         large = rows > LEAST_ROWS and self.folds * rows**3 > LARGE_JOB
         if large and known is None and problem.variance_names == self.problem.variance_names:
             gains = self._system.variance_units / system.variance_units
             backend, start = self._anchored(system, training, gains), self._variances * gains
         else:
             backend, start = CholeskyBackend(system, large=large or None), None
-        solution = solve(problem, system, backend, known, self.max_iterations, start)
-        return _subset_fit(solution, tested, reliabilities(system, backend, problem.sums, tested) if reliable else {})
+        solution = solve([problem], backend, as_matrices(known), self.max_iterations, start)
+        return _subset_fit(solution, tested, reliabilities([problem], backend, tested).by_trait[0] if reliable else {})
 
     def _anchored(self, system: System, training: Mask, gains: Floats) -> CholeskyBackend:
-        condensed = self._system.spare_rows or system.spare_rows  # then rows are not records
+        condensed = self._system.spare_rows.any() or system.spare_rows.any()  # then rows are not records
         if condensed or self._shared is None:
             return AnchoredBackend(system, Probes.of(system), None)
         inverse, probes = self._shared
@@ -75,7 +82,7 @@ class FoldSolver:
 
     @cached_property
     def _system(self) -> System:
-        return System.of(self.problem)
+        return standardised([self.problem])
 
     @cached_property
     def _variances(self) -> Floats:
@@ -97,6 +104,6 @@ def _rows_times(matrix: Floats, rows: Indexes, vector: Floats) -> Floats:
 
 
 def _subset_fit(solution: Solution, individuals: Indexes, found: dict[str, Floats]) -> SubsetFit:
-    terms, weights = solution.problem.genomic_terms, solution.weights()
+    terms, weights = solution.problems[0].genomic_terms, solution.weights()[0]
     values = {term.name: _rows_times(term.dense(), individuals, weights[term.name]) for term in terms}
-    return SubsetFit(values, found, solution.fixed_effects()[0], solution.variances(), solution.diagnostics)
+    return SubsetFit(values, found, solution.fixed_effects()[0], solution.table.variances(0), solution.diagnostics)

@@ -19,11 +19,11 @@ _USELESS_SOLVE = 1e-2  # beyond this the likelihood is mostly rounding, and coul
 class Point:
     variances: Floats
     log_likelihood: float
-    """Of the standardised system, without its constant."""
+    """Of the standardised system, without its constant. NaN if the backend has no determinant."""
     projected: Floats
     """Py."""
     images: Floats
-    """VₖPy, a column a component."""
+    """VₖPy, a column a parameter."""
     information: Floats
     """The average information, ½ yᵀPVⱼPVₖPy."""
     slopes: Floats
@@ -38,35 +38,43 @@ class Point:
         projected = system.without_fixed(self.projected - dense.multiply(self.slopes, step))
         return replace(
             self,
-            variances=np.maximum(self.variances + step, 0),
+            variances=system.moved(self.variances, step),
             log_likelihood=self.log_likelihood + float(score @ step) / 2,
             projected=projected,
-            images=system.apply_each(projected[:, None])[:, :, 0].T,
+            images=_images(system, projected),
         )
 
 
-def evaluate(system: System, backend: Backend, variances: Floats) -> Point | None:
-    """Move the backend to these variances. None if V is not positive definite there, to working precision."""
-    log_determinant = backend.move_to(variances)
-    if log_determinant is not None:
-        projected = system.without_fixed(backend.project(system.y[:, None]))
-        images = system.apply_each(projected)[:, :, 0].T
+def evaluate(backend: Backend, variances: Floats, derivatives: bool = True) -> Point | None:
+    """Move the backend to these variances. None if V is not positive definite there, to working precision.
+
+    Without `derivatives`, which cost a solve for each parameter, the point's information and slopes are empty.
+    """
+    system, log_determinant = backend.system, backend.move_to(variances)
+    if log_determinant is None:
+        return evaluate(backend, variances, derivatives) if backend.sharpen() else None
+    projected = system.without_fixed(backend.project(system.y[:, None]))[:, 0]
+    images = _images(system, projected)
+    wanted = images if derivatives else images[:, :0]
+    if backend.iterative:
+        slopes = backend.project(wanted) if derivatives else wanted
+    else:
         # One step of iterative refinement both mends Py and measures how far the backend's solves are off.
         leftover = system.without_fixed(system.y - dense.multiply(images, variances))
-        solved = backend.project(np.column_stack([images, leftover]))
-        correction = system.without_fixed(solved[:, -1])
+        solved = backend.project(np.column_stack([wanted, leftover]))
+        slopes, correction = solved[:, :-1], system.without_fixed(solved[:, -1])
         error, size = np.linalg.norm(correction), np.linalg.norm(projected)
-        if error <= _COARSEST_SOLVE * size or not backend.sharpen():
-            if not error <= _USELESS_SOLVE * size:
-                return None
-            information = dense.multiply(images.T, solved[:, :-1])
-            projected = projected[:, 0] + correction
-            if error > _SLIGHT_SOLVE * backend.tolerance**2 * size:
-                images = system.apply_each(projected[:, None])[:, :, 0].T
-            log_likelihood = -(log_determinant + float(np.sum(system.y * projected))) / 2
-            return Point(
-                variances, log_likelihood, projected, images, (information + information.T) / 4, solved[:, :-1]
-            )
-    elif not backend.sharpen():
-        return None
-    return evaluate(system, backend, variances)
+        if not error <= _COARSEST_SOLVE * size and backend.sharpen():
+            return evaluate(backend, variances, derivatives)
+        if not error <= _USELESS_SOLVE * size:
+            return None
+        projected = projected + correction
+        if error > _SLIGHT_SOLVE * backend.tolerance**2 * size:
+            images = _images(system, projected)
+    information = dense.multiply(wanted.T, slopes) if derivatives else np.empty((0, 0))
+    log_likelihood = -(log_determinant + float(np.sum(system.y * projected))) / 2
+    return Point(variances, log_likelihood, projected, images, (information + information.T) / 4, slopes)
+
+
+def _images(system: System, projected: Floats) -> Floats:
+    return system.apply_each(projected[:, None])[:, :, 0].T

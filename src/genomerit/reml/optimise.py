@@ -1,6 +1,6 @@
 """Average-information REML within bounds (Gilmour, Thompson and Cullis 1995).
 
-Each step maximises the quadratic model of the likelihood subject to θ ≥ 0, so a variance whose optimum is zero
+Each step maximises the quadratic model of the likelihood among the variances allowed, so one whose optimum is zero
 lands there at once, and leaves again if its gradient says so. A step that lowers the likelihood is halved.
 Large systems take their first steps with traces from random probes, which need no inverse; convergence is
 judged on exact steps alone. Where the likelihood can have several peaks, the best of several climbs is kept.
@@ -16,13 +16,10 @@ from genomerit.compute.arrays import Floats, Mask
 from genomerit.errors import InputError
 from genomerit.reml.backend import Backend
 from genomerit.reml.likelihood import Point, evaluate
+from genomerit.reml.steps import RESIDUAL_FLOOR, best_step
 from genomerit.reml.system import System
 
-RESIDUAL_FLOOR = 1e-6
-"""The least residual variance, as a share of the records' variance. At zero V could be singular."""
-
-# A step's length is √(scoreᵀd). For a step that no bound cuts short, that is √(dᵀHd): standard errors.
-_PROBED_TOLERANCE = 4.0
+_PROBED_TOLERANCE = 4.0  # in standard errors
 _PROBES = 64
 _PROBED_STEPS = 8
 _HALVINGS = 12
@@ -40,7 +37,8 @@ class Optimum:
     """The backend is left at this point, or, if it was intact, a slight step short of it."""
     converged: bool
     confounded: Mask
-    """Components that the records cannot tell from the fixed effects or earlier components. They are held at zero."""
+    """Parameters that the records cannot tell from the fixed effects or earlier ones. They stay at their start,
+    which is zero for all but a residual variance."""
     path: list[Floats]
     """The variances at the start and after each iteration."""
 
@@ -49,40 +47,54 @@ class Optimum:
         return len(self.path) - 1
 
 
-def maximise(system: System, backend: Backend, max_iterations: int, near: Floats | None = None) -> Optimum:
+def maximise(backend: Backend, max_iterations: int, near: Floats | None = None) -> Optimum:
     """`near` is a start within a few standard errors of the optimum, if one is known."""
-    count, confounded = len(system.components), _confounded(system)
-    even = np.append(np.full(count - 1, 0.5 / (count - 1)), 0.5) * ~confounded
-    warm = None if near is None else evaluate(system, backend, near)
+    system = backend.system
+    confounded = _confounded(system)
+    even = _even_start(system) * (system.is_residual | ~confounded)
+    warm = None if near is None else evaluate(backend, near)
     if warm is None or warm.variances[confounded].any():
-        best = _climb(system, backend, _start(system, backend, even), confounded, max_iterations)
+        best = _climb(backend, _start(backend, even), confounded, max_iterations)
     else:
-        best = _climb(system, backend, warm, confounded, max_iterations, far=False)
-    if not best.converged or not (starts := _other_starts(system, even)):
+        best = _climb(backend, warm, confounded, max_iterations, far=False)
+    if not best.converged or np.isnan(best.point.log_likelihood) or not (starts := _other_starts(system, even)):
         return best
     for start in starts:
-        if (point := evaluate(system, backend, start)) is None:
+        if (point := evaluate(backend, start)) is None:
             continue
-        other = _climb(system, backend, point, confounded, max_iterations)
-        if other.point.log_likelihood > best.point.log_likelihood + _rounding(system, backend) + _DISTINCT:
+        other = _climb(backend, point, confounded, max_iterations)
+        if other.point.log_likelihood > best.point.log_likelihood + _rounding(backend) + _DISTINCT:
             best = other
-    return replace(best, point=_start(system, backend, best.point.variances))
+    return replace(best, point=_start(backend, best.point.variances))
+
+
+def _even_start(system: System) -> Floats:
+    """Half of each trait's variance is residual, and its effects share the rest. Nothing is correlated."""
+    traits, random = np.array([own.trait for own in system.parameters]), system.is_variance & ~system.is_residual
+    start = np.where(random, 0.5 / np.bincount(traits, random).clip(1)[traits], 0.5) * system.is_variance
+    if len(runs := system.residual.slots) > traits.max() + 1:  # environments, whose variances may be far apart
+        variances = system.residual.parameters.diagonal()
+        counts = np.array([len(own.levels) for own in runs]) + system.spare_rows[variances]
+        squares = np.array([np.sum(system.y[own.rows] ** 2) for own in runs])
+        start[variances] *= (squares + 1) / (counts + 1)
+    return np.asarray(start)
 
 
 def _other_starts(system: System, even: Floats) -> list[Floats]:
     """Where the likelihood can have several peaks: in small samples, and under weights that differ enormously."""
     starts = []
-    if len(system.y) - system.basis.shape[1] <= _FEW_CONTRASTS:
-        starts += [leading + _TRAILING * even for leading in np.eye(len(even))[even > 0]]
+    if system.contrasts <= _FEW_CONTRASTS * (system.parameters[-1].trait + 1):
+        names = np.where(system.is_residual, "", [own.name for own in system.parameters])
+        starts += [(names == name) * (even > 0) + _TRAILING * even for name in dict.fromkeys(names[even > 0])]
     lightest, heaviest = system.weight_range
     if heaviest > _WIDE_WEIGHTS * lightest:  # a residual that suits either end
-        starts += [np.append(even[:-1], max(even[-1] * own, RESIDUAL_FLOOR)) for own in system.weight_range]
+        residual = system.is_residual & system.is_variance
+        starts += [np.where(residual, np.maximum(even * own, RESIDUAL_FLOOR), even) for own in system.weight_range]
     return starts
 
 
-def _climb(
-    system: System, backend: Backend, point: Point, confounded: Mask, max_iterations: int, far: bool = True
-) -> Optimum:
+def _climb(backend: Backend, point: Point, confounded: Mask, max_iterations: int, far: bool = True) -> Optimum:
+    system = backend.system
     probes = _Probes(system) if backend.large and far else None
     before: tuple[Floats, Floats, float] | None = None
     path = [point.variances]
@@ -90,38 +102,50 @@ def _climb(
     with progress.bar("Estimating variances, iteration") as advance:
         for iteration in range(1, max_iterations + 1):
             score = point.score(probes.traces(backend) if probes else backend.traces())
+            if before and np.isnan(point.log_likelihood) and (share := _overshoot(point, score, *before[:2])):
+                point = _start(backend, system.moved(before[0], share * (point.variances - before[0])))
+                path.append(point.variances)
+                continue
             curvature = point.information
             if before and before[2] < 0.3:
                 curvature = _secant(curvature, point.variances - before[0], before[1] - score)
-            step = _bounded_step(curvature, score, _lowest(point.variances) - point.variances, ~confounded)
-            length = abs(float(score @ step)) ** 0.5
+            step = best_step(system, point.variances, curvature, score, ~confounded)
+            length, tolerance = step.length, max(backend.tolerance, step.noise)
             # Near the optimum each step is a fixed share of the last, which predicts the error after this one.
             left = length * min(1, length / min(before[2], _PROBED_TOLERANCE)) if before else length
-            if backend.intact and left < backend.tolerance and _barely_moves(point.variances, step):
-                last = point.extrapolated(system, step, score)
+            if backend.intact and left < tolerance and _barely_moves(system, point.variances, step.change):
+                last = point.extrapolated(system, step.change, score)
                 return Optimum(last, True, confounded, [*path, last.variances])
-            reached = _line_search(system, backend, point, step)
+            reached = _line_search(backend, point, step.change)
             path.append((reached or point).variances)
             advance(1)
             if probes:
                 if reached is None or length < _PROBED_TOLERANCE or iteration == _PROBED_STEPS:
                     probes = None
-            elif reached is None or left < backend.tolerance:
+            elif reached is None or left < tolerance:
                 # A step that cannot raise the likelihood is lost in rounding only if it is a short one.
-                return Optimum(reached or _start(system, backend, point.variances), left < 1e-2, confounded, path)
+                converged = left < max(tolerance, 1e-2)
+                return Optimum(reached or _start(backend, point.variances), converged, confounded, path)
             else:
                 before = point.variances, score, length
-            point = reached or _start(system, backend, point.variances)
+            point = reached or _start(backend, point.variances)
     return Optimum(point, False, confounded, path)
 
 
-def _barely_moves(variances: Floats, step: Floats) -> bool:
+def _overshoot(point: Point, score: Floats, origin: Floats, origin_score: Floats) -> float | None:
+    """If the slopes at a step's two ends say that it lowered the likelihood: the share of it where their line peaks."""
+    first, last = (float(own @ (point.variances - origin)) for own in (origin_score, score))
+    return max(first / (first - last), 0.1) if 0 < first < -last else None
+
+
+def _barely_moves(system: System, variances: Floats, step: Floats) -> bool:
     """So that reliabilities from before the step still hold. Their roots change about as the SDs do."""
-    return bool(abs(np.sqrt(np.maximum(variances + step, 0)) - np.sqrt(variances)).max() < _SLIGHT)
+    roots = np.sqrt(abs(system.moved(variances, step))) - np.sqrt(abs(variances))
+    return bool(abs(np.where(system.is_variance, roots, step)).max() < _SLIGHT)
 
 
-def _start(system: System, backend: Backend, variances: Floats) -> Point:
-    point = evaluate(system, backend, variances)
+def _start(backend: Backend, variances: Floats) -> Point:
+    point = evaluate(backend, variances)
     if point is None:
         raise InputError(
             "The records' covariance matrix is singular to working precision. Make the weights less extreme."
@@ -139,31 +163,30 @@ class _Probes:
 
     def traces(self, backend: Backend) -> Floats:
         traces = np.einsum("ip,kip->k", backend.project(self._vectors), self._images) / _PROBES
-        traces[-1] += self._system.spare_rows / backend.variances[-1]
-        return np.asarray(traces)
+        return np.asarray(traces + self._system.spare_traces(backend.variances))
 
 
 def _confounded(system: System) -> Mask:
     """The Vₖ are dependent on the error contrasts just when their images of a few random ones are.
 
-    The residual is never the one to give way.
+    The residual is the last to give way, and a variance that does takes its covariances with it.
     """
-    count, sizes = len(system.components), np.linalg.norm([own.loadings for own in system.components], axis=0)[:, None]
-    contrasts = system.without_fixed(np.random.default_rng(0).normal(size=(len(sizes), count)) / sizes)
+    count, sizes = len(system.parameters), np.zeros((len(system.y), 1))
+    for slot in (slot for own in system.structures for slot in own.slots):
+        sizes[slot.rows, 0] += slot.loadings**2
+    sizes, width = np.sqrt(sizes), min(count, 4 + max(map(len, system.matrices), default=1))
+    contrasts = system.without_fixed(np.random.default_rng(0).normal(size=(len(sizes), width)) / sizes)
     # Dividing each row by its size keeps the dependencies, and keeps heavy records from hiding the rest.
     images = np.column_stack([(system.without_fixed(own) / sizes).ravel() for own in system.apply_each(contrasts)])
     squares = np.sum(images**2, axis=0)
-    images[:, squares < _CONFOUNDED * squares[-1]] = 0
-    order = np.roll(np.arange(count), 1)
+    images[:, squares < _CONFOUNDED * squares[system.is_residual].max()] = 0
+    order = np.argsort(~system.is_residual, kind="stable")
     gram = dense.multiply(images.T, images)[np.ix_(order, order)]
     confounded = np.ones(count, np.bool_)
     confounded[order[dense.independent_columns(gram, [slice(k, k + 1) for k in range(count)], _CONFOUNDED)]] = False
+    for matrix in system.matrices:
+        confounded[matrix[confounded[matrix.diagonal()]]] = True
     return confounded
-
-
-def _lowest(variances: Floats) -> Floats:
-    """The residual falls by at most a factor of ten a step: from near zero, the way back up would be slow."""
-    return np.append(np.zeros(len(variances) - 1), np.clip(RESIDUAL_FLOOR, variances[-1] / 10, variances[-1]))
 
 
 def _secant(information: Floats, moved: Floats, score_fall: Floats) -> Floats:
@@ -176,35 +199,14 @@ def _secant(information: Floats, moved: Floats, score_fall: Floats) -> Floats:
     )
 
 
-def _bounded_step(curvature: Floats, score: Floats, least: Floats, movable: Mask) -> Floats:
-    """The d that maximises scoreᵀd − ½dᵀHd with d ≥ least (which is ≤ 0), by an active set."""
-    units = np.sqrt(curvature.diagonal().clip(1e-300))
-    curvature, score = curvature / units / units[:, None] + 1e-12 * np.eye(len(score)), score / units
-    bound, step, free = least * units, np.zeros(len(score)), movable & (least < 0)
-    for _ in range(10 * len(score)):
-        move = np.zeros(len(score))
-        move[free] = np.linalg.solve(curvature[np.ix_(free, free)], (score - curvature @ step)[free])
-        blocked = np.flatnonzero(free & (move < 0) & (step + move < bound))
-        if len(blocked):
-            shares = (bound - step)[blocked] / move[blocked]
-            step, free[blocked[shares.argmin()]] = step + shares.min() * move, False
-            continue
-        step += move
-        pull = np.where(movable & ~free, score - curvature @ step, 0)
-        if pull.max() <= 1e-12:
-            break
-        free[pull.argmax()] = True
-    return np.where(free, step / units, least * movable)
-
-
-def _rounding(system: System, backend: Backend) -> float:
+def _rounding(backend: Backend) -> float:
     """Of the log-likelihood."""
-    return len(system.y) * (1e-6 if backend.large else 1e-10)
+    return len(backend.system.y) * (1e-6 if backend.large else 1e-10)
 
 
-def _line_search(system: System, backend: Backend, start: Point, step: Floats) -> Point | None:
+def _line_search(backend: Backend, start: Point, step: Floats) -> Point | None:
     for halving in range(_HALVINGS):
-        point = evaluate(system, backend, np.maximum(start.variances + step / 2**halving, 0))
-        if point and point.log_likelihood >= start.log_likelihood - _rounding(system, backend):
+        point = evaluate(backend, backend.system.moved(start.variances, step / 2**halving))
+        if point and not point.log_likelihood < start.log_likelihood - _rounding(backend):  # NaN passes
             return point
     return None

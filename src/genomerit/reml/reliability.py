@@ -1,45 +1,50 @@
-"""Reliabilities: diag(GZᵀPZG) / diag(G), where G is one term's covariance or a sum of them.
+"""Reliabilities: var(û) / var(u) for each individual, where u is one effect or a sum of them.
 
 This is equation 21 of Prakapenka et al. (2020), and equals 1 − PEV / var(u).
 """
 
+from collections.abc import Sequence
+from dataclasses import dataclass
+
 import numpy as np
 
-from genomerit import progress
-from genomerit.compute import executor
-from genomerit.compute.arrays import Floats, Indexes, ratio
-from genomerit.reml.cholesky import CholeskyBackend
-from genomerit.reml.system import System
-
-_INDIVIDUALS_A_PIECE = 1024
+from genomerit.compute.arrays import Floats, Indexes, offsets_of, ratio
+from genomerit.model.problem import BREEDING_VALUE, Problem
+from genomerit.reml.backend import Backend
 
 
-def reliabilities(
-    system: System, backend: CholeskyBackend, sums: dict[str, tuple[str, ...]], individuals: Indexes
-) -> dict[str, Floats]:
-    """For each sum of terms and each of these individuals, at the backend's variances."""
-    names = {name for terms in sums.values() for name in terms}
-    genetic = [k for k, component in enumerate(system.components) if component.term.name in names]
-    size = len(individuals)
-    active = [k for k in genetic if backend.variances[k] > 0]
-    units = system.component_units
-    products = np.zeros((len(system.components), len(system.components), size))
+@dataclass(frozen=True, eq=False)
+class Reliabilities:
+    by_trait: list[dict[str, Floats]]
+    """For each of the trait's sums."""
+    errors: Floats
+    priors: Floats
+    """(individuals, traits, traits): the covariances of the breeding values' errors, and of the breeding values."""
 
-    with progress.bar("Computing reliabilities", size) as advance:
-        for piece in executor.spans(size, _INDIVIDUALS_A_PIECE):
-            halves = {k: backend.explained(system.components[k], individuals[piece]) for k in active}
-            for j in active:
-                for k in active[: active.index(j) + 1]:
-                    product = np.einsum("ri,ri->i", halves[j], halves[k], dtype=np.float64)
-                    products[j, k, piece] = products[k, j, piece] = product
-            advance(piece.stop - piece.start)
 
-    def of(terms: tuple[str, ...]) -> Floats:
-        own = [k for k in active if system.components[k].term.name in terms]
-        # A component's loadings already hold 1/√unit, and its variance on the term's own scale is θ / unit.
-        weights = backend.variances[own] / np.sqrt(units[own])
-        explained = np.einsum("j,k,jki->i", weights, weights, products[np.ix_(own, own)])
-        variance = sum(backend.variances[k] / units[k] * system.components[k].term.diagonal()[individuals] for k in own)
-        return ratio(explained, np.where(variance > 1e-12 * np.max(variance), variance, 0)).clip(0, 1)
+def reliabilities(problems: Sequence[Problem], backend: Backend, individuals: Indexes) -> Reliabilities:
+    """At the backend's variances."""
+    structures, slots, sums = backend.system.genetic, backend.system.genetic_slots, [own.sums for own in problems]
+    terms = {own.term.name: own.term for problem in problems for own in problem.genetic_effects}
+    diagonals = np.column_stack([terms[own.term.name].diagonal()[individuals] for own in structures])
+    cuts, explained = offsets_of(np.array([len(own.slots) for own in structures]))[1:-1], backend.explained(individuals)
 
-    return {name: of(terms) for name, terms in sums.items()}
+    def covariances(wanted: list[tuple[int, str]]) -> tuple[Floats, Floats]:
+        """Of the predictions of some traits' sums, and of the sums themselves."""
+        weights = np.array(
+            [
+                [own.unit * (own.trait == trait and own.name in sums[trait][name]) for own in slots]
+                for trait, name in wanted
+            ]
+        )
+        parts = zip(structures, np.hsplit(weights, cuts), strict=True)
+        priors = np.array([part @ own.covariance(backend.variances) @ part.T for own, part in parts])
+        return np.einsum("ja,iab,kb->ijk", weights, explained, weights), np.einsum("is,sjk->ijk", diagonals, priors)
+
+    def of(trait: int, name: str) -> Floats:
+        predicted, variance = (own[:, 0, 0] for own in covariances([(trait, name)]))
+        return ratio(predicted, np.where(variance > 1e-12 * variance.max(initial=0), variance, 0)).clip(0, 1)
+
+    predicted, priors = covariances([(trait, BREEDING_VALUE) for trait in range(len(problems))])
+    by_trait = [{name: of(trait, name) for name in own} for trait, own in enumerate(sums)]
+    return Reliabilities(by_trait, priors - predicted, priors)

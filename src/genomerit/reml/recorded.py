@@ -1,0 +1,81 @@
+"""A term cut down to the levels that have records, for the backends that hold K as a matrix."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from genomerit.compute import dense
+from genomerit.compute.arrays import Floats, Indexes
+from genomerit.model.problem import Problem
+from genomerit.reml.structure import Structure
+from genomerit.reml.system import System
+from genomerit.terms.term import GenomicTerm, GroupTerm, Term
+
+
+@dataclass(frozen=True, eq=False)
+class RecordedTerm:
+    """Its effects are those of the whole term."""
+
+    whole: Term
+    levels: Indexes
+
+    @property
+    def name(self) -> str:
+        return self.whole.name
+
+    @property
+    def size(self) -> int:
+        return len(self.levels)
+
+    @cached_property
+    def _matrix(self) -> Floats:
+        matrix = self.whole.dense() if self.size == self.whole.size else None
+        return np.ascontiguousarray(self.whole.block(self.levels, self.levels) if matrix is None else matrix)
+
+    def apply(self, vectors: Floats) -> Floats:
+        return dense.multiply(self._matrix.T, vectors)
+
+    def diagonal(self) -> Floats:
+        return self._matrix.diagonal()
+
+    def dense(self) -> Floats:
+        return self._matrix
+
+    def block(self, rows: Indexes, columns: Indexes) -> Floats:
+        return self._matrix[np.ix_(rows, columns)]
+
+    def effects(self, weights: Floats) -> Floats:
+        spread = np.zeros(self.whole.size)
+        spread[self.levels] = weights
+        return self.whole.effects(spread)
+
+    def values(self, effects: Floats) -> Floats:
+        return self.whole.values(effects)[self.levels]
+
+
+def build_matrices(problems: Sequence[Problem]) -> None:
+    """A genomic term's K is built whole and kept: all traits, folds and reliabilities use it."""
+    for term in (term for problem in problems for term in problem.genomic_terms):
+        term.dense()
+
+
+def recorded_only(system: System) -> System:
+    return replace(system, random=tuple(map(_cut_down, system.random)))
+
+
+def _cut_down(structure: Structure) -> Structure:
+    if isinstance(structure.term, GenomicTerm | GroupTerm):
+        return structure
+    levels = np.unique(np.concatenate([slot.levels for slot in structure.slots]))
+    slots = tuple(replace(slot, levels=np.searchsorted(levels, slot.levels)) for slot in structure.slots)
+    return Structure(RecordedTerm(structure.term, levels), slots, structure.parameters)
+
+
+def relationships_of(term: Term, individuals: Indexes) -> tuple[Floats, Indexes]:
+    """A matrix, and its rows that hold K between some of all the individuals and this term's levels."""
+    if isinstance(term, GenomicTerm):
+        return term.dense(), individuals
+    whole, levels = (term.whole, term.levels) if isinstance(term, RecordedTerm) else (term, np.arange(term.size))
+    return np.ascontiguousarray(whole.block(individuals, levels)), np.arange(len(individuals))
