@@ -72,7 +72,7 @@ class Averages:
 
     def offer_draw(self, effects: list[Array], chains: int) -> None:
         """Call with each addition to `values`. A full store loses every other draw, and the interval doubles."""
-        if (self.values.count - 1) % self.draw_interval == 0:
+        if effects and (self.values.count - 1) % self.draw_interval == 0:
             self.draws.append([EffectDraws.squeeze(own) for own in effects])
             room = np.clip(_DRAW_BYTES / sum(map(len, effects)), _FEWEST_DRAWS, _MOST_DRAWS) / chains
             if len(self.draws) > max(room, 2):
@@ -81,7 +81,7 @@ class Averages:
     def add_sweeps(self, count: int, sums: list[Array], regression: Regression) -> None:
         self.sweeps += count
         self.effect_sums = [total + own for total, own in zip(self.effect_sums, sums, strict=True)]
-        values = np.sum([regression.values(k, self.effect_sums[k][0]) for k in range(len(regression.genomic))], axis=0)
+        values = np.sum([regression.values(k, self.effect_sums[k][0]) for k in range(len(regression.genetic))], axis=0)
         if len(self.milestones) > 1 and self.milestones[-1][0] < _MILESTONE_RATIO * self.milestones[-2][0]:
             self.milestones.pop()
         self.milestones.append((self.sweeps, values))

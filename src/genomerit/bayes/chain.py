@@ -5,22 +5,21 @@ are taken in a fixed order. So results do not depend on threads, and a run resum
 """
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
 from genomerit.bayes.averages import Averages
 from genomerit.bayes.monitor import Monitor
 from genomerit.bayes.regression import Regression
+from genomerit.bayes.responses import Measured, Scored
 from genomerit.bayes.term_sampler import TermSampler
 from genomerit.bayes.term_state import SampledTerm, TermState
 from genomerit.bayes.variance_priors import VariancePrior
-from genomerit.compute.arrays import Floats, sums_at
+from genomerit.compute.arrays import Floats
 
 PLAIN_EVERY = 4
 """Where the class weights are sampled, one sweep in this many is plain and feeds the averages of the effects."""
-
-_LEAST_NOISE = 1e-6  # of the records' variance, as in REML: far below it the residual is all rounding
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,6 +34,8 @@ class ChainState:
     """The monitor's rows, in pieces."""
     averages: Averages | None = None
     """None during burn-in."""
+    thresholds: Floats = field(default_factory=lambda: np.empty(0))
+    """Of an ordinal trait. Its liabilities are drawn afresh in each iteration, so they are not kept."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,43 +69,33 @@ class Chains:
             )
             for k, term in enumerate(regression.terms)
         ]
-        return ChainState(
-            number, 0, np.zeros(len(regression.fitted)), variance(regression.residual_prior, 1 - place), terms, []
-        )
+        fixed, noise = np.zeros(len(regression.fitted)), variance(regression.residual_prior, 1 - place)
+        scores = regression.scores
+        thresholds = scores.starting_thresholds([term.variance for term in terms]) if scores else np.empty(0)
+        return ChainState(number, 0, fixed, noise, terms, [], None, thresholds)
 
     def advance(self, state: ChainState, stop: int) -> ChainState:
         regression, rng = self.regression, self._generator(state.number, state.iteration)
         samplers = [TermSampler(term, own.copy(), rng) for term, own in zip(regression.terms, state.terms, strict=True)]
-        design, weights, roots = regression.fixed.design, regression.fixed.weights, np.sqrt(regression.fixed.weights)
-        fixed, noise, averages = state.fixed, state.noise, state.averages and state.averages.copy()
-        # Computed afresh, so that rounding in the sweeps never builds up beyond one call.
-        residual = regression.y - design @ fixed - sum(own.values[own.term.rows] for own in samplers)
+        parameters, averages = (state.fixed, state.noise, state.thresholds), state.averages and state.averages.copy()
+        response = (Scored if regression.scores else Measured)(regression, samplers, parameters, rng)
         sums = [np.zeros((3, term.size), np.float32) for term in regression.terms] if averages else []
         shifting, sweeps, trace = any(term.prior.classes.sampled for term in regression.terms), 0, []
 
         for iteration in range(state.iteration, stop):
             kept, skipped = divmod(iteration - averages.start, self.thin) if averages else (0, 1)
             averaging = not skipped and (not shifting or kept % math.ceil(PLAIN_EVERY / self.thin) == 0)
-            step = regression.fixed.solve(weights * residual + roots * rng.normal(0, math.sqrt(noise), len(residual)))
-            fixed, residual = fixed + step, residual - design @ step
-            for k, sampler in enumerate(samplers):
-                weighted = sums_at(sampler.term.rows, weights * residual)
-                residual -= sampler.step(weighted, noise, sums[k] if averaging else None, not averaging)[
-                    sampler.term.rows
-                ]
-            squares = float(np.einsum("i,i,i", residual, residual, weights))
-            noise = regression.residual_prior.draw(
-                noise, max(squares, _LEAST_NOISE * len(residual)), len(residual), rng
-            )
-            trace.append(self.monitor.row(samplers, noise))
+            response.iterate(sums if averaging else None)
+            trace.append(self.monitor.row(samplers, response.noise, response.thresholds))
             sweeps += averaging
             if averages and not skipped:
-                self._record(averages, kept, samplers, fixed)
+                self._record(averages, kept, samplers, response.fixed)
 
         if averages and sweeps:
             averages.add_sweeps(sweeps, sums, regression)
-        terms = [sampler.state for sampler in samplers]
-        return ChainState(state.number, stop, fixed, noise, terms, [*state.trace, np.array(trace)], averages)
+        terms, pieces = [sampler.state for sampler in samplers], [*state.trace, np.array(trace)]
+        fixed, noise, thresholds = response.fixed, response.noise, response.thresholds
+        return ChainState(state.number, stop, fixed, noise, terms, pieces, averages, thresholds)
 
     def _record(self, averages: Averages, kept: int, samplers: list[TermSampler], fixed: Floats) -> None:
         regression = self.regression
@@ -114,13 +105,13 @@ class Chains:
         # Neighbouring draws tell little more than one, and candidates cost a pass of their own.
         interval = 2 if len(regression.candidates) < len(regression.recorded) / 2 else 4
         if kept < interval or kept % math.ceil(interval / self.thin) == 0:
-            genomic = samplers[: len(regression.genomic)]
-            values = [regression.values(k, own.state.effects, own.values + shifts[k]) for k, own in enumerate(genomic)]
+            genetic = samplers[: len(regression.genetic)]
+            values = [regression.values(k, own.state.effects, own.values + shifts[k]) for k, own in enumerate(genetic)]
             zero = np.zeros(regression.individuals)
             averages.values = averages.values.plus(
                 np.array([sum((values[k] for k in own), zero) for own in regression.sums.values()])
             )
-            averages.offer_draw([own.state.effects for own in genomic], self.count)
+            averages.offer_draw([samplers[k].state.effects for k in regression.genomic], self.count)
 
 
 def _starting_weights(term: SampledTerm, place: float) -> list[float]:

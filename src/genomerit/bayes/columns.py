@@ -4,7 +4,7 @@ import threading
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import pairwise
-from typing import Self, cast
+from typing import Any, Self, cast
 
 import numpy as np
 
@@ -59,6 +59,15 @@ class Regressors:
         starts = offsets_of(np.bincount(rows, minlength=size))
         columns = ListedColumns(starts, np.argsort(rows).astype(np.uint32), *none, means)
         return cls([Part(columns, np.arange(size), means)], weights)
+
+    @classmethod
+    def of_floats(cls, values: Array, weights: Floats) -> Self:
+        """From float32 (columns, rows), which are centred in place."""
+        return cls([_centred(values, weights)], weights)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Each process has its own scratch space."""
+        return type(self), (self.parts, self.weights), {k: own for k, own in vars(self).items() if k != "_scratch"}
 
     @cached_property
     def features(self) -> Indexes:
@@ -224,7 +233,12 @@ def _listed(features: LabelMatrix, rare: Indexes, groups: Indexes, rows: Indexes
 
 def _floats(features: FloatMatrix, rows: Indexes, weights: Floats) -> Part:
     values = np.empty((features.shape[1], len(rows)), np.float32)
-    means = features.multiply_transposed(sums_at(rows, weights, features.shape[0])) / weights.sum()
     for piece in executor.spans(len(values), 1024):
-        values[piece] = features.columns(piece)[:, rows] - means[piece, None]
+        values[piece] = features.columns(piece)[:, rows]
+    return _centred(values, weights)
+
+
+def _centred(values: Array, weights: Floats) -> Part:
+    means = np.einsum("ji,i", values, weights) / weights.sum()
+    values -= means[:, None]
     return Part(FloatColumns(values), np.arange(len(values)), means)

@@ -8,7 +8,7 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from genomerit import progress
-from genomerit.bayes import posterior
+from genomerit.bayes import eigenbasis, posterior
 from genomerit.bayes.averages import Moments
 from genomerit.bayes.chain import Chains
 from genomerit.bayes.columns import Regressors
@@ -16,8 +16,10 @@ from genomerit.bayes.driver import Checkpoint, Plan, Run, averages_of, drive
 from genomerit.bayes.monitor import Monitor
 from genomerit.bayes.priors import PriorSettings
 from genomerit.bayes.regression import Regression
+from genomerit.bayes.scores import FIXED_SD
 from genomerit.compute import executor
 from genomerit.compute.arrays import Floats
+from genomerit.errors import InputError
 from genomerit.model.estimate import EffectDraws, Estimate
 from genomerit.model.problem import RESIDUAL, Problem, genetic_sums
 from genomerit.terms.term import GenomicTerm
@@ -42,8 +44,10 @@ def estimate(
     checkpoint: Checkpoint | None = None,
     column_names: Sequence[str] | None = None,
     fold: int = 0,
+    with_reliabilities: bool = True,
 ) -> Estimate:
-    """`column_names` names the first term's columns in the trace."""
+    """`column_names` names the first genomic term's columns in the trace."""
+    _check(problem, known)
     # Chains are the parallel work; and a threaded BLAS would make sums depend on the number of threads.
     with threadpool_limits(1, "blas"):
         with progress.stage("relationships"):
@@ -56,7 +60,18 @@ def estimate(
     _tell(problem.trait, run)
     if (draws := sum(own.values.count for own in averages_of(run.states))) < _FEW_DRAWS:
         progress.warn(f"{problem.trait}: reliabilities and SDs rest on only {draws} draws. Raise --samples.")
-    return replace(found, diagnostics=found.diagnostics | {"priors": priors})
+    reliabilities = found.reliabilities if with_reliabilities else {}
+    return replace(found, reliabilities=reliabilities, diagnostics=found.diagnostics | {"priors": priors})
+
+
+def _check(problem: Problem, known: Mapping[str, float] | None) -> None:
+    if problem.environments:
+        raise InputError("--environment is not supported by the Bayesian methods. Use --method gblup.")
+    for effect in problem.effects:
+        if effect.label or effect.levels.min() < 0:
+            raise InputError(f"The {effect.name} effect is not supported by the Bayesian methods. Use --method gblup.")
+    if problem.ordinal and known and known[RESIDUAL] <= 0:
+        raise InputError("The residual variance is the unit of a liability, so --variances must give it above 0.")
 
 
 def chains_of(
@@ -81,8 +96,11 @@ def memory_needed(problem: Problem, plan: Plan) -> int:
         for term in problem.genomic_terms
         for part in term.features.contents()
     )
+    recorded = len(np.unique(problem.effects[0].levels))
+    without_features = [term for term in problem.genetic_terms if not isinstance(term, GenomicTerm)]
     return (
         features
+        + sum(eigenbasis.memory_needed(recorded, term.size) for term in without_features)
         + columns * (_BYTES_A_COLUMN + plan.chains * _BYTES_A_COLUMN_A_CHAIN)
         + min(1024 * columns, 256_000_000)
     )
@@ -107,9 +125,11 @@ def candidate_reliabilities(terms: list[GenomicTerm], draws: Mapping[str, Effect
 
 
 def _watched(regression: Regression, names: Sequence[str] | None, rng: np.random.Generator) -> dict[str, int]:
-    regressors = regression.terms[0].regressors
+    regressors = regression.terms[regression.leading].regressors
     varying = np.flatnonzero(regressors.squares)
     chosen = np.sort(rng.choice(varying, min(_WATCHED_EFFECTS, len(varying)), replace=False)).tolist()
+    if not regression.genomic:
+        return {f"eigenvector_{len(regressors.squares) - k}": k for k in chosen}
     return {str(names[k] if names is not None else regressors.features[k]): k for k in chosen}
 
 
@@ -118,7 +138,8 @@ def _describe_priors(trait: str, regression: Regression) -> dict[str, dict[str, 
     priors = {term.name: term.prior.describe(square) for term in regression.terms}
     priors[RESIDUAL] = {"variance": regression.residual_prior.describe(square * regression.typical_weight)}
     lines = [f"  {name}: " + "; ".join(f"{part} {text}" for part, text in own.items()) for name, own in priors.items()]
-    progress.say("\n".join([f"Priors for {trait} (fixed effects are flat):", *lines]))
+    fixed = f"normal, with {FIXED_SD:g} times the liability's SD" if regression.scores else "flat"
+    progress.say("\n".join([f"Priors for {trait} (fixed effects are {fixed}):", *lines]))
     return priors
 
 

@@ -8,6 +8,7 @@ import numpy as np
 
 from genomerit.bayes.regression import Regression
 from genomerit.bayes.term_sampler import TermSampler
+from genomerit.compute.arrays import Floats
 from genomerit.model.problem import GENETIC, RESIDUAL
 
 _PROJECTIONS = 3
@@ -16,6 +17,7 @@ _EFFECT, _EFFECT_VARIANCE = "effect_", "effect_variance"
 
 class Kind(Enum):
     VARIANCE = auto()
+    """Or a threshold. These must settle before burn-in ends, and before sampling does."""
     SHARE = auto()
     """Of the markers that have no effect."""
     EFFECT = auto()
@@ -36,6 +38,11 @@ def variance_column(term: str) -> str:
     return f"{term}_variance"
 
 
+def threshold_column(number: int) -> str:
+    """Threshold 1 parts the two lowest classes. It is 0, and has no column."""
+    return f"threshold_{number}"
+
+
 def effect_column(marker: str) -> str:
     """A marker that is called `variance` must not take the column of the effects' variance."""
     return f"{_EFFECT}{marker}" + "_marker" * (f"{_EFFECT}{marker}" == _EFFECT_VARIANCE)
@@ -48,8 +55,9 @@ def effect_columns(names: Iterable[str]) -> dict[str, str]:
 
 class Monitor:
     def __init__(self, regression: Regression, watched: dict[str, int], rng: np.random.Generator) -> None:
-        """`watched` names some effects of the first term, by their positions."""
-        self._genomic, self._watched = len(regression.genomic), list(watched.values())
+        """`watched` names some effects of the leading term, by their positions."""
+        self._genetic, self._watched = len(regression.genetic), list(watched.values())
+        self._mixtures = regression.genomic or [regression.leading]
         self._directions = rng.standard_normal((_PROJECTIONS, len(regression.recorded)))
         self._known = regression.known_variances
         self._typical_weight, square = regression.typical_weight, regression.trait_unit**2
@@ -57,8 +65,11 @@ class Monitor:
         self.columns = [Column(variance_column(RESIDUAL), Kind.VARIANCE, square * regression.typical_weight)]
         self.columns += [Column(variance_column(name), Kind.VARIANCE, square) for name in names]
         self.columns.append(Column("heritability", Kind.OTHER))
-        for k, term in enumerate(regression.genomic):
-            prefix, classes = f"{term.name}_" if k else "", len(term.prior.classes.relative)
+        for number in range(2, len(regression.scores.counts)) if regression.scores else ():
+            self.columns.append(Column(threshold_column(number), Kind.VARIANCE, regression.trait_unit))
+        for k in self._mixtures:
+            term = regression.terms[k]
+            prefix, classes = "" if k == regression.leading else f"{term.name}_", len(term.prior.classes.relative)
             self.columns += [
                 Column(f"{prefix}null_share", Kind.SHARE),
                 Column(prefix + _EFFECT_VARIANCE, Kind.OTHER, square),
@@ -70,21 +81,21 @@ class Monitor:
     def positions(self, *kinds: Kind) -> list[int]:
         return [k for k, column in enumerate(self.columns) if column.kind in kinds]
 
-    def row(self, samplers: list[TermSampler], noise: float) -> list[float]:
+    def row(self, samplers: list[TermSampler], noise: float, thresholds: Floats) -> list[float]:
         variances = [own.state.variance if self._known else own.term.realised_variance(own.values) for own in samplers]
-        genomic = samplers[: self._genomic]
-        genetic = sum(variances[: self._genomic])
+        genetic = sum(variances[: self._genetic])
         row = [noise, genetic, *variances, genetic / (sum(variances) + noise * self._typical_weight)]
-        for own in genomic:
+        row += thresholds[1:].tolist()
+        for own in (samplers[k] for k in self._mixtures):
             weights = own.state.weights
             row += [
                 weights[0],
                 own.state.variance / own.term.divisor / sum(weights[1:]),
                 *(weights[1:] if len(weights) > 2 else ()),
             ]
-        total = sum((own.values for own in genomic[1:]), genomic[0].values)
+        total = sum((own.values for own in samplers[1 : self._genetic]), samplers[0].values)
         return [
             *row,
-            *samplers[0].state.effects[self._watched].tolist(),
+            *samplers[self._mixtures[0]].state.effects[self._watched].tolist(),
             *np.einsum("pi,i", self._directions, total).tolist(),
         ]

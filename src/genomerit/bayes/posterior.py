@@ -1,5 +1,6 @@
 """From a finished run to the estimate that GBLUP would also return, in the trait's units."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -9,12 +10,12 @@ from genomerit.bayes import diagnostics
 from genomerit.bayes.averages import Averages, Moments
 from genomerit.bayes.chain import Chains
 from genomerit.bayes.driver import Run, averages_of, trace_of
-from genomerit.bayes.monitor import Column, Kind, variance_column
+from genomerit.bayes.monitor import Column, Kind, threshold_column, variance_column
 from genomerit.bayes.regression import Regression
 from genomerit.compute.arrays import Array, Floats, ratio
 from genomerit.model.estimate import EffectDraws, Estimate, Posterior, Variance
 from genomerit.model.problem import GENETIC, RESIDUAL, Problem
-from genomerit.terms.term import GenomicTerm
+from genomerit.terms.term import GenomicTerm, Term
 
 
 def summarise(problem: Problem, chains: Chains, run: Run) -> Estimate:
@@ -31,21 +32,27 @@ def summarise(problem: Problem, chains: Chains, run: Run) -> Estimate:
     effects, sds, inclusions, shares, prior_variances = {}, {}, {}, {}, {}
     for k, (effect, term) in enumerate(zip(problem.effects, regression.terms, strict=True)):
         mean, square, inclusion = np.sum([own.effect_sums[k] for own in averages], axis=0) / sweeps
+        explained = square * term.regressors.squares
+        # What a value would vary by with no records, as GBLUP's σ²K does: the effects' mean square, times WWᵀ.
+        typical = ratio(explained.sum(), term.total_square) * term.divisor
+        prior_variances[term.name] = known[term.name] if known else float(typical) * unit**2
+        if term.basis:
+            effects[term.name] = effect.term.effects(term.basis.weights(mean * unit))
+            continue
         place = _Placing(term.regressors.features, effect.term)
         effects[term.name] = place(mean * unit)
         if isinstance(effect.term, GenomicTerm):
-            explained = square * term.regressors.squares
             sds[term.name], inclusions[term.name] = (
                 place(np.sqrt((square - mean**2).clip(0)) * unit),
                 place(inclusion.clip(0, 1)),
             )
             shares[term.name] = place(ratio(explained, explained.sum()))
-            # What a value would vary by with no records, as GBLUP's σ²K does: the effects' mean square, times WWᵀ.
-            typical = ratio(explained.sum(), term.total_square) * term.divisor
-            prior_variances[term.name] = known[term.name] if known else float(typical) * unit**2
 
     fixed, values = (Moments.pooled([getattr(own, name) for own in averages]) for name in ("fixed", "values"))
     errors = dict(zip(regression.sums, values.variance * unit**2, strict=True))
+    for name, members in regression.sums.items():  # the chains hold only what the recorded tell about the others
+        for term in (regression.terms[k] for k in members):
+            errors[name] += prior_variances[term.name] * term.basis.unexplained if term.basis else 0
     posterior = Posterior(
         value_sds={name: np.sqrt(own) for name, own in errors.items()},
         effect_sds=sds,
@@ -60,19 +67,24 @@ def summarise(problem: Problem, chains: Chains, run: Run) -> Estimate:
         fixed_se=unit * np.sqrt(fixed.variance[1]),
         effects=effects,
         shares=shares,
-        reliabilities=reliabilities(problem.genomic_terms, problem.sums, errors, prior_variances),
+        reliabilities=reliabilities(problem.genetic_terms, problem.sums, errors, prior_variances),
         diagnostics=_diagnostics(run, trace.shape[1], kept),
         posterior=posterior,
+        thresholds=_thresholds(len(regression.scores.counts), kept) if regression.scores else None,
     )
 
 
 def reliabilities(
-    terms: list[GenomicTerm], sums: dict[str, tuple[str, ...]], errors: dict[str, Floats], variances: dict[str, float]
+    terms: Sequence[Term], sums: dict[str, tuple[str, ...]], errors: dict[str, Floats], variances: dict[str, float]
 ) -> dict[str, Floats]:
     """1 − the posterior variance of a value over its variance without records."""
     each = {term.name: variances[term.name] * term.diagonal() for term in terms}
     totals = {name: sum((each[own] for own in members), np.zeros(terms[0].size)) for name, members in sums.items()}
     return {name: ratio(totals[name] - errors[name], totals[name]).clip(0, 1) for name in sums}
+
+
+def _thresholds(classes: int, kept: dict[str, Floats]) -> Floats:
+    return np.array([0, *(kept[threshold_column(number)].mean() for number in range(2, classes))], np.float64)
 
 
 class _Placing:
@@ -95,8 +107,8 @@ def _effect_draws(
     problem: Problem, regression: Regression, averages: list[Averages], variances: dict[str, float]
 ) -> dict[str, EffectDraws]:
     draws, found = [draw for own in averages for draw in own.draws], {}
-    for k, term in enumerate(problem.genomic_terms):
-        place = _Placing(regression.terms[k].regressors.features, term)
+    for k, (position, term) in enumerate(zip(regression.genomic, problem.genomic_terms, strict=True)):
+        place = _Placing(regression.terms[position].regressors.features, term)
         codes = [place(draw[k][1]) for draw in draws]
         found[term.name] = EffectDraws(
             np.array([draw[k][0] for draw in draws]) * regression.trait_unit, codes, variances[term.name]

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from genomerit.bayes.tails import Laplace, Student, Tails
-from genomerit.bayes.variance_priors import HeavyTailed, InverseChiSquare, Known, VariancePrior
+from genomerit.bayes.variance_priors import HalfNormal, HeavyTailed, InverseChiSquare, Known, VariancePrior
 
 
 @dataclass(frozen=True)
@@ -57,11 +57,11 @@ class PriorSettings:
     class_variances: tuple[float, ...] = (0.0001, 0.001, 0.01)
     class_prior: tuple[float, ...] | None = None
 
-    def variance_prior(self, guess: float, shape: float = 0.5) -> VariancePrior:
-        return HeavyTailed(guess, shape) if self.prior_df is None else InverseChiSquare(guess, self.prior_df)
+    def variance_prior(self, default: HeavyTailed | HalfNormal) -> VariancePrior:
+        return default if self.prior_df is None else InverseChiSquare(default.median, self.prior_df)
 
-    def marker_variance_prior(self, guess: float) -> VariancePrior:
-        return Known(guess) if self.fixed_scale else self.variance_prior(guess)
+    def genetic_variance_prior(self, default: HeavyTailed | HalfNormal) -> VariancePrior:
+        return Known(default.median) if self.fixed_scale else self.variance_prior(default)
 
     def spike(self, default: Classes) -> Classes:
         if self.null_share is not None:

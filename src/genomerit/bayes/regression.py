@@ -8,13 +8,15 @@ import numpy as np
 from scipy import sparse
 
 from genomerit.bayes.columns import Regressors
+from genomerit.bayes.eigenbasis import Eigenbasis
 from genomerit.bayes.priors import METHODS, EffectPrior, PriorSettings
+from genomerit.bayes.scores import Scores
 from genomerit.bayes.term_state import SampledTerm
-from genomerit.bayes.variance_priors import Known, VariancePrior
+from genomerit.bayes.variance_priors import HalfNormal, HeavyTailed, Known, VariancePrior
 from genomerit.compute.arrays import Floats, Indexes, sums_at
 from genomerit.model.least_squares import LeastSquares, quickest
 from genomerit.model.problem import RESIDUAL, Problem
-from genomerit.terms.term import GenomicTerm, Term
+from genomerit.terms.term import GenomicTerm, GroupTerm, Term
 
 _NEGLIGIBLE = 1e-16  # stands in for a known variance of zero
 
@@ -22,17 +24,18 @@ _NEGLIGIBLE = 1e-16  # stands in for a known variance of zero
 @dataclass(frozen=True, eq=False)
 class Regression:
     y: Floats
+    """For an ordinal trait it is 0, and `scores` holds the records."""
+    weights: Floats
+    scores: Scores | None
     fixed: LeastSquares
     reporting: sparse.csr_array | Floats
     terms: list[SampledTerm]
-    """The genomic terms come first."""
+    """The genetic terms come first."""
     residual_prior: VariancePrior
     known_variances: Mapping[str, float] | None
     recorded: Indexes
-    """The individuals that are the genomic terms' rows."""
+    """The individuals that are the genetic terms' rows."""
     candidates: Indexes
-    candidate_regressors: list[Regressors]
-    """For each genomic term, if there are candidates."""
     sums: dict[str, tuple[int, ...]]
     """The values that every individual gets, by the positions of their terms."""
     trait_unit: float
@@ -46,60 +49,69 @@ class Regression:
         order = np.lexsort((problem.weights, problem.y, problem.effects[0].levels))
         typical_weight = float(np.median(problem.weights))
         weights, design = problem.weights[order] / typical_weight, sparse.csr_array(problem.design[order])
-        fixed = LeastSquares(design, weights)
-        # A heavy record has a small residual but a whole genetic value, so it says little more about the scale.
-        tempered = 1 / (settings.prior_heritability + (1 - settings.prior_heritability) / weights)
-        fitted, y = (LeastSquares(design, tempered) if np.ptp(weights) else fixed).fit(problem.y[order])
-        unit = float(np.sqrt(np.sum(tempered * y**2) / max(len(y) - len(fitted), 1))) or 1.0
-        genomic, terms = problem.genomic_terms, []
-        groups = len(problem.effects) - len(genomic)
-        environment = (1 - settings.prior_heritability) / (groups + 1)
+        heritability, genetic = settings.prior_heritability, problem.genetic_terms
+        environment = (1 - heritability) / (len(problem.effects) - len(genetic) + 1)
+        if problem.ordinal:
+            diagonals = [float(own.term.diagonal()[own.levels[order]].mean()) for own in problem.effects]
+            scores = Scores.of(problem.y[order], design, diagonals)
+            fixed, unit = LeastSquares(design, weights + scores.pulls), typical_weight**-0.5
+            fitted, y = np.zeros(design.shape[1]), np.zeros(len(order))
+            known = known and {name: own / known[RESIDUAL] for name, own in known.items()}
+        else:
+            scores, fixed = None, LeastSquares(design, weights)
+            # A heavy record has a small residual but a whole genetic value, so it says little more about the scale.
+            tempered = 1 / (heritability + (1 - heritability) / weights)
+            fitted, y = (LeastSquares(design, tempered) if np.ptp(weights) else fixed).fit(problem.y[order])
+            unit = float(np.sqrt(np.sum(tempered * y**2) / max(len(y) - len(fitted), 1))) or 1.0
 
         def given(name: str, scale: float = 1.0) -> Known | None:
             return Known(max(known[name] / unit**2 / scale, _NEGLIGIBLE)) if known else None
 
-        for effect in problem.effects:
-            term = effect.term
-            levels, rows = np.unique(effect.levels[order], return_inverse=True)
-            row_weights = sums_at(rows, weights)
-            if isinstance(term, GenomicTerm):
-                guess = settings.prior_heritability / len(genomic) / float(term.diagonal().mean())
-                prior = EffectPrior(
-                    given(term.name) or settings.marker_variance_prior(guess), *METHODS[method].shape(settings)
-                )
-                regressors, divisor = Regressors.of(term.features, levels, row_weights), term.divisor
-            else:
-                prior = EffectPrior(given(term.name) or settings.variance_prior(environment))
-                regressors, divisor = Regressors.of_levels(levels, term.size, row_weights), 1.0
-            terms.append(SampledTerm(term.name, regressors, rows, divisor, prior, _spread(term, levels)))
+        def default(share: float) -> HeavyTailed | HalfNormal:
+            """For a share of the records' variance. A liability's unit is the residual's share."""
+            return HalfNormal(share / environment) if scores else HeavyTailed(share)
+
+        def prior_of(term: Term) -> EffectPrior:
+            if isinstance(term, GroupTerm):
+                return EffectPrior(given(term.name) or settings.variance_prior(default(environment)))
+            share = heritability / len(genetic) / (float(term.diagonal().mean()) or 1.0)
+            variance = given(term.name) or settings.genetic_variance_prior(default(share))
+            return EffectPrior(variance, *METHODS[method].shape(settings) if isinstance(term, GenomicTerm) else ())
 
         recorded = np.unique(problem.effects[0].levels)
-        candidates = np.setdiff1d(np.arange(genomic[0].size), recorded)
-        others = [
-            Regressors.of(term.features, candidates, np.ones(len(candidates))) for term in genomic if len(candidates)
-        ]
-        names = [term.name for term in genomic]
-        sums = {name: tuple(names.index(own) for own in members) for name, members in problem.sums.items()}
-        residual = given(RESIDUAL, typical_weight) or settings.variance_prior(environment, shape=1)
+        candidates = np.setdiff1d(np.arange(genetic[0].size), recorded)
+        names = [term.name for term in genetic]
+        measured = given(RESIDUAL, typical_weight) or settings.variance_prior(HeavyTailed(environment, shape=1))
         return cls(
             y / unit,
+            weights,
+            scores,
             fixed,
             quickest(problem.reporting),
-            terms,
-            residual,
+            [_sampled(own.term, own.levels[order], weights, prior_of(own.term)) for own in problem.effects],
+            Known(1.0) if scores else measured,
             known,
             recorded,
             candidates,
-            others,
-            sums,
+            {name: tuple(names.index(own) for own in members) for name, members in problem.sums.items()},
             unit,
             typical_weight,
             fitted,
         )
 
     @property
-    def genomic(self) -> list[SampledTerm]:
+    def genetic(self) -> list[SampledTerm]:
         return self.terms[: max(map(len, self.sums.values()))]
+
+    @property
+    def genomic(self) -> list[int]:
+        """The positions of the terms that are regressions on features."""
+        return [k for k, term in enumerate(self.genetic) if term.basis is None]
+
+    @property
+    def leading(self) -> int:
+        """The position of the term whose effects are watched."""
+        return next(iter(self.genomic), 0)
 
     @property
     def individuals(self) -> int:
@@ -108,15 +120,29 @@ class Regression:
     @property
     def work(self) -> int:
         """The size of an iteration, in genotypes."""
-        return sum(term.size * len(term.regressors.weights) for term in self.genomic)
+        return sum(term.size * len(term.regressors.weights) for term in self.genetic)
 
     def values(self, k: int, effects: Floats, recorded: Floats | None = None) -> Floats:
-        """Every individual's value of genomic term k. `recorded` saves computing those of the recorded again."""
-        values, own = np.empty(self.individuals), self.terms[k].regressors
-        values[self.recorded] = own.values(effects) if recorded is None else recorded
-        if len(self.candidates):
-            values[self.candidates] = self.candidate_regressors[k].values(effects)
+        """Every individual's value of genetic term k. `recorded` saves computing those of the recorded again."""
+        values, term = np.empty(self.individuals), self.terms[k]
+        values[self.recorded] = term.regressors.values(effects) if recorded is None else recorded
+        if term.candidates:
+            values[self.candidates] = term.candidates.values(effects)
         return values
+
+
+def _sampled(term: Term, of_records: Indexes, weights: Floats, prior: EffectPrior) -> SampledTerm:
+    levels, rows = np.unique(of_records, return_inverse=True)
+    row_weights, divisor, candidates, basis = sums_at(rows, weights), 1.0, None, None
+    if isinstance(term, GroupTerm):
+        regressors = Regressors.of_levels(levels, term.size, row_weights)
+    elif isinstance(term, GenomicTerm):
+        regressors, divisor = Regressors.of(term.features, levels, row_weights), term.divisor
+        if len(others := np.setdiff1d(np.arange(term.size), levels)):
+            candidates = Regressors.of(term.features, others, np.ones(len(others)))
+    else:
+        basis, regressors, candidates = Eigenbasis.of(term, levels, row_weights)
+    return SampledTerm(term.name, regressors, rows, divisor, prior, _spread(term, levels), candidates, basis)
 
 
 def _spread(term: Term, levels: Indexes) -> float:

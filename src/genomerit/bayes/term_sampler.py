@@ -6,11 +6,14 @@ import numpy as np
 
 from genomerit.bayes import conditionals, ridge_move
 from genomerit.bayes.conditionals import Mixture
+from genomerit.bayes.slicing import slice_factor
 from genomerit.bayes.term_state import SampledTerm, TermState
-from genomerit.bayes.variance_priors import Known, accepts
+from genomerit.bayes.variance_priors import Known, Tilted, VariancePrior, accepts
 from genomerit.compute import variates
 from genomerit.compute.arrays import Array, Floats
 from genomerit.compute.sweep import Draws
+
+_SCALE_WIDTH = 0.5
 
 
 class TermSampler:
@@ -18,6 +21,7 @@ class TermSampler:
 
     def __init__(self, term: SampledTerm, state: TermState, rng: np.random.Generator) -> None:
         self.term, self.state, self._rng = term, state, rng
+        self.variance_prior: VariancePrior | Tilted = term.prior.variance
         self._regressors, self._work = term.regressors, term.regressors.workspace()
         self.values = term.regressors.values(state.effects) - term.regressors.shift(state.effects)
         classes = len(term.prior.classes.relative)
@@ -43,6 +47,19 @@ class TermSampler:
         self._draw_hyperparameters()
         self._rescale(weighted + weights * before, noise)
         return self.values - before
+
+    def multiply(self, factor: float) -> None:
+        """The effects, and with them the root of their variance unless that is known."""
+        self.state.effects *= factor
+        self.values = self.values * factor
+        if not isinstance(self.variance_prior, Known):
+            self.state.variance *= factor**2
+
+    def standardised_squares(self) -> tuple[int, float]:
+        """How many effects are not zero, and the sum of their squares over their prior variances."""
+        state, term = self.state, self.term
+        counts, squares = conditionals.tally(state.effects, state.classes, state.local, term.prior.classes.relative)
+        return term.size - counts[0], squares / state.variance / term.unit_variance(state.weights)
 
     def _sweep(self, mixture: Mixture, noise: float) -> None:
         state, size, rows = self.state, self.term.size, len(self._biases) and len(self._biases) + 1
@@ -98,10 +115,10 @@ class TermSampler:
                 log_ratio = (active * math.log(ratio) - squares * (ratio - 1) / (variance * unit)) / 2
             else:  # the effects' variance stays, so the term's moves
                 variance = state.variance * ratio
-                log_ratio = prior.variance.log_density(variance) - prior.variance.log_density(state.variance)
+                log_ratio = self.variance_prior.log_density(variance) - self.variance_prior.log_density(state.variance)
             if accepts(log_ratio, rng):
                 state.weights, state.variance, unit = weights, variance, unit / ratio
-        state.variance = prior.variance.draw(state.variance, squares / unit, active, rng)
+        state.variance = self.variance_prior.draw(state.variance, squares / unit, active, rng)
 
     def _rescale(self, target: Floats, noise: float) -> None:
         """The scale move: multiply all effects by c and their variance by c², which needs no pass over the columns.
@@ -109,17 +126,26 @@ class TermSampler:
         Given the effects their variance is known to √(2 / columns), and given the variance so is their size; only
         together can they move far. The likelihood proposes c; 1 / c is the group's invariant measure.
         """
-        state, prior = self.state, self.term.prior.variance
+        state, prior = self.state, self.variance_prior
         if isinstance(prior, Known) or not state.classes.any():
             return
         square = float(np.einsum("i,i,i", self.values, self.values, self._regressors.weights))
         if square <= 0:
             return
-        factor = self._rng.normal(float(np.einsum("i,i", self.values, target)) / square, math.sqrt(noise / square))
+        cross = float(np.einsum("i,i", self.values, target))
+
+        def log_prior(factor: float) -> float:
+            return prior.log_density(state.variance * factor**2)
+
+        if isinstance(prior, Tilted):
+            factor = slice_factor(
+                lambda c: log_prior(c) + c * (cross - c * square / 2) / noise, _SCALE_WIDTH, self._rng
+            )
+            self.multiply(factor)
+            return
         # The prior is symmetric, so a negative factor is as good as a positive one.
-        variance = state.variance * factor**2
-        if variance > 1e-20 and accepts(
-            prior.log_density(variance) - prior.log_density(state.variance) - math.log(abs(factor)), self._rng
+        factor = self._rng.normal(cross / square, math.sqrt(noise / square))
+        if state.variance * factor**2 > 1e-20 and accepts(
+            log_prior(factor) - log_prior(1) - math.log(abs(factor)), self._rng
         ):
-            state.effects *= factor
-            state.variance, self.values = variance, self.values * factor
+            self.multiply(factor)

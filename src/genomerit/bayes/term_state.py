@@ -8,6 +8,7 @@ import numpy as np
 
 from genomerit.bayes.columns import Regressors
 from genomerit.bayes.conditionals import Mixture
+from genomerit.bayes.eigenbasis import Eigenbasis
 from genomerit.bayes.priors import EffectPrior
 from genomerit.compute.arrays import Array, Floats, Indexes
 
@@ -37,6 +38,10 @@ class SampledTerm:
     prior: EffectPrior
     spread: float
     """The variance among the rows that a term's variance of 1 is expected to give."""
+    candidates: Regressors | None = None
+    """For a genetic term: its columns for the individuals without records, if there are any."""
+    basis: Eigenbasis | None = None
+    """For a genetic term without features."""
 
     @property
     def size(self) -> int:

@@ -1,11 +1,16 @@
 """Priors on a variance. Densities are per unit of its logarithm and without their constant."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Protocol
 
 import numpy as np
 from scipy import special
+
+from genomerit.bayes.slicing import slice_factor
+
+_MEDIAN_CHI_SQUARE = float(special.chdtri(1, 0.5))
 
 
 class VariancePrior(Protocol):
@@ -25,7 +30,7 @@ class HeavyTailed:
     """v / (v + median) is Beta(shape, shape). Shape ½ is a half-Cauchy on the SD; shape 1 is flat in v near zero."""
 
     median: float
-    shape: float
+    shape: float = 0.5
 
     def log_density(self, variance: float) -> float:
         return self.shape * (math.log(variance) - 2 * math.log1p(variance / self.median))
@@ -48,6 +53,25 @@ class HeavyTailed:
     def describe(self, unit: float) -> str:
         kind = "half-Cauchy on its root" if self.shape == 0.5 else f"beta prime ({self.shape:g}, {self.shape:g})"
         return f"{kind}, median {self.median * unit:.4g}"
+
+
+@dataclass(frozen=True)
+class HalfNormal:
+    """On the SD. Scores cannot tell a large variance from a larger one, so a heavy tail would stay in the posterior."""
+
+    median: float
+
+    def log_density(self, variance: float) -> float:
+        return (math.log(variance) - _MEDIAN_CHI_SQUARE * variance / self.median) / 2
+
+    def quantile(self, probability: float) -> float:
+        return self.median * float(special.chdtri(1, 1 - probability)) / _MEDIAN_CHI_SQUARE
+
+    def draw(self, current: float, squares: float, count: int, rng: np.random.Generator) -> float:
+        return _slice_variance(self, current, squares, count, rng)
+
+    def describe(self, unit: float) -> str:
+        return f"half-normal on its root, median {self.median * unit:.4g}"
 
 
 @dataclass(frozen=True)
@@ -85,6 +109,29 @@ class Known:
 
     def describe(self, unit: float) -> str:
         return f"fixed at {self.value * unit:.4g}"
+
+
+@dataclass(frozen=True)
+class Tilted:
+    """A prior times other parameters' density given the variance. It is too steep for the likelihood's proposals."""
+
+    prior: VariancePrior
+    log_tilt: Callable[[float], float]
+
+    def log_density(self, variance: float) -> float:
+        return self.prior.log_density(variance) + self.log_tilt(variance)
+
+    def draw(self, current: float, squares: float, count: int, rng: np.random.Generator) -> float:
+        return _slice_variance(self, current, squares, count, rng)
+
+
+def _slice_variance(
+    prior: VariancePrior | Tilted, current: float, squares: float, count: int, rng: np.random.Generator
+) -> float:
+    def log_density(factor: float) -> float:
+        return prior.log_density(current * factor) - (count * math.log(factor) + squares / current / factor) / 2
+
+    return current * slice_factor(log_density, 3 * math.sqrt(2 / (count + 1)), rng)
 
 
 def accepts(log_ratio: float, rng: np.random.Generator) -> bool:

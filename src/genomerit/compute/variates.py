@@ -1,8 +1,9 @@
 """Random variates a vector at a time. The bits come from NumPy; its own transforms take several times as long."""
 
 import numpy as np
+from scipy import special
 
-from genomerit.compute.arrays import Array
+from genomerit.compute.arrays import Array, Floats
 from genomerit.compute.elementary import HALF, ONE, exponential, f32, log1p, sine
 from genomerit.compute.jit import kernel
 
@@ -48,3 +49,16 @@ def gammas(rng: np.random.Generator, shape: float, halves: Array) -> Array:
     rejected = np.flatnonzero(out == 0)
     out[rejected] = rng.standard_gamma(shape + (halves[rejected] != 0) / 2)
     return out
+
+
+def truncated_normals(rng: np.random.Generator, low: Floats, high: Floats) -> Floats:
+    """Standard normal variates between the bounds, of which one may be infinite.
+
+    Φ is inverted in logarithms, and in the lower tail by symmetry, so bounds hundreds of SDs out lose nothing.
+    """
+    flipped = low + high > 0
+    low, high = np.where(flipped, -high, low), np.where(flipped, -low, high)
+    top = special.log_ndtr(high)
+    logs = top + np.log1p(rng.random(len(top)) * np.expm1(special.log_ndtr(low) - top))
+    drawn = special.ndtri_exp(logs).clip(low, high)
+    return np.where(flipped, -drawn, drawn)

@@ -8,6 +8,9 @@ import hashlib
 from contextlib import suppress
 from pathlib import Path
 
+import numpy as np
+from threadpoolctl import threadpool_limits
+
 from genomerit import progress
 from genomerit.bayes.chain import ChainState
 from genomerit.bayes.estimator import Sampler
@@ -16,18 +19,28 @@ from genomerit.errors import InputError
 from genomerit.formats import folder, matrices
 from genomerit.formats.archive import read_archive, write_archive
 from genomerit.model.problem import Problem
+from genomerit.terms.term import GenomicTerm, Term
 from genomerit.version import __version__
 
 
 def fingerprint(problem: Problem, known: dict[str, float] | None, *settings: object) -> str:
     """Of all that determines a fit."""
-    digest = hashlib.sha256(repr((__version__, problem.trait, known, problem.variance_names, settings)).encode())
+    described = __version__, problem.trait, problem.ordinal, known, problem.variance_names, settings
+    digest = hashlib.sha256(repr(described).encode())
     design, levels = problem.design, [own.levels for own in problem.effects]
     for array in (problem.y, problem.weights, design.data, design.indices, design.indptr, *levels):
         digest.update(array.tobytes())
-    for term in problem.genomic_terms:
-        digest.update(matrices.fingerprint(term).encode())
+    if problem.environments:
+        digest.update(problem.environments.codes.tobytes())
+    for term in problem.genetic_terms:
+        digest.update(matrices.fingerprint(term).encode() if isinstance(term, GenomicTerm) else _sketch(term))
     return digest.hexdigest()[:20]
+
+
+def _sketch(term: Term) -> bytes:
+    """K times a random vector changes with any cell of K. Its last bits would depend on the number of threads."""
+    with threadpool_limits(1, "blas"):
+        return term.apply(np.random.default_rng(0).standard_normal((term.size, 1))).astype(np.float32).tobytes()
 
 
 class CheckpointFile:
