@@ -1,0 +1,169 @@
+"""From `--matrix` to genetic terms: users' own matrices, named, checked, and matched to individuals by ID."""
+
+import os
+import re
+from collections.abc import Collection, Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from genomerit import progress
+from genomerit.compute import dense, executor
+from genomerit.compute.arrays import Array, Floats
+from genomerit.compute.resources import require_memory
+from genomerit.data.table import as_text
+from genomerit.errors import InputError, some
+from genomerit.formats.matrix_files import Matrix
+from genomerit.formats.user_matrix import matrix_file, read_user_matrix
+from genomerit.tasks.options.base import alternatives, path
+from genomerit.tasks.relationship import Relationships
+from genomerit.terms.kernel import GivenTerm
+
+DEFAULT_NAME = "matrix"
+
+_NAME = re.compile(r"[^\W\d][\w-]*")
+_NOT_INHERITED = ("dominance", "epistasis", "gaussian")
+_INVERSE = re.compile(r"(?<![a-z])[agh]?inv(erse)?(?![a-z])|\.giv\b", re.IGNORECASE)
+_LEAST_SLACK, _COARSEST_DIGITS = 1e-4, 3
+_ROWS_A_PIECE = 256
+
+
+@dataclass(frozen=True, eq=False)
+class UserMatrix:
+    name: str
+    ids: Array
+    values: Array
+    source: str
+    heritable: bool
+
+    def term(self, ids: Array) -> GivenTerm:
+        """Among these individuals and in their order, unscaled. Every one of them must be in the matrix."""
+        rows = pd.Index(self.ids).get_indexer(pd.Index(ids))
+        if len(absent := ids[rows < 0]):
+            raise InputError(
+                f"{self.source} lacks {len(absent):,} of the model's {len(ids):,} individuals: {some(absent, 3)}. "
+                f"Its IDs look like {some(self.ids[:2])}. Add them to the matrix, or leave them out of the model."
+            )
+        progress.drop(f"individuals of the {self.name} term", "not in the model", np.delete(self.ids, rows))
+        require_memory(16 * len(ids) ** 2, f"Checking {self.source}", "Use fewer individuals.")
+        with progress.stage("relationships"):
+            matrix = np.asarray(self.values[np.ix_(rows, rows)], np.float64)
+            _symmetrise(matrix, ids, self.source)
+            _require_semidefinite(matrix, ids, self.source)
+        return GivenTerm(self.name, matrix, self.heritable)
+
+
+def read_matrices(given: Any, taken: Collection[str] = ()) -> list[UserMatrix]:
+    """`given` is a source, `name=path`, a list of those, or a dict by name. `taken` holds the other terms' names."""
+    matrices: list[UserMatrix] = []
+    for name, source in _named(given):
+        if name is not None and not _NAME.fullmatch(name):
+            raise InputError(f"A matrix cannot be called {name!r}. Use a letter, then letters, digits, - and _.")
+        if (name or DEFAULT_NAME) in {*taken, *(own.name for own in matrices)}:
+            raise InputError(
+                f"The name {name or DEFAULT_NAME!r} is already in use. Give each matrix its own, as in "
+                "--matrix kinship=FILE."
+            )
+        matrix, source, label = _read(source, name)
+        heritable = not any(own.lower().startswith(_NOT_INHERITED) for own in (name or "", label))
+        matrices.append(UserMatrix(name or DEFAULT_NAME, matrix.ids, matrix.values, source, heritable))
+        role = "breeding values" if heritable else "`total` but not in breeding values"
+        progress.say(f"Read {len(matrix.ids):,} individuals from {source}. Its term counts in {role}.")
+        if _INVERSE.search(label):
+            progress.warn(f"{source} is named like an inverse, but --matrix takes the relationships themselves.")
+    return matrices
+
+
+def _named(given: Any) -> Iterator[tuple[str | None, Any]]:
+    for own in () if given is None else alternatives(given):
+        if isinstance(own, Mapping):
+            yield from ((str(name), source) for name, source in own.items())
+        elif isinstance(own, str) and "=" in own and not path(own).exists():
+            name, _, place = own.partition("=")
+            yield (name, place) if _NAME.fullmatch(name) else (None, own)
+        else:
+            yield None, own
+
+
+def _read(source: Any, name: str | None) -> tuple[Matrix, str, str]:
+    """The matrix, what messages call it, and what its maker called it."""
+    called = f"the {name} matrix" if name else "the matrix"
+    if isinstance(source, str | os.PathLike):
+        file = matrix_file(path(source), name)
+        with progress.stage("read"):
+            return read_user_matrix(file), str(file), file.name
+    if isinstance(source, Relationships):
+        held = source.summary["options"]["terms"]
+        if (term := held[0] if len(held) == 1 else name) not in held:
+            raise InputError(f"There are matrices for {some(held)}. Choose one, as in matrix={{{held[0]!r}: result}}.")
+        return Matrix(source.ids, source[str(term)]), called, str(term)
+    if isinstance(source, pd.DataFrame):
+        return _from_frame(source, called), called, ""
+    raise InputError("A matrix must be a path, a Relationships, or a DataFrame with IDs as its index and columns.")
+
+
+def _from_frame(frame: pd.DataFrame, source: str) -> Matrix:
+    ids, columns = (pd.Index(as_text(pd.Series(axis.to_list()))) for axis in frame.axes)
+    if not ids.is_unique:
+        raise InputError(
+            f"There is more than one individual called {some(ids[ids.duplicated()].unique())} in {source}."
+        )
+    if len(ids) != len(columns) or set(ids) != set(columns):
+        raise InputError(f"The index and the columns of {source} must hold the same IDs.")
+    try:
+        values = frame.to_numpy(np.float64, na_value=np.nan)
+    except (TypeError, ValueError) as error:
+        raise InputError(f"Not every cell of {source} is a number: {error}.") from None
+    return Matrix(ids.to_numpy(object), values if ids.equals(columns) else values[:, columns.get_indexer(ids)])
+
+
+def _symmetrise(matrix: Floats, ids: Array, source: str) -> None:
+    for rows in executor.spans(len(matrix), _ROWS_A_PIECE):
+        one, other = matrix[rows], matrix[:, rows].T
+        if (wrong := ~np.isfinite(one) | ~np.isclose(one, other, atol=1e-6)).any():
+            row, column = np.argwhere(wrong)[0]
+            raise InputError(
+                f"{source} is not a symmetric matrix of numbers: see {ids[rows][row]!r} and {ids[column]!r}."
+            )
+        mean = (one + other) / 2
+        matrix[rows], matrix[:, rows] = mean, mean.T
+
+
+def _require_semidefinite(matrix: Floats, ids: Array, source: str) -> None:
+    """Entries rounded to a step δ move the eigenvalues by about δ√n, so only worse than twice that is refused."""
+    diagonal = matrix.diagonal()
+    if diagonal.min() < 0 or not diagonal.any():
+        lowest = diagonal.argmin()
+        raise InputError(f"The diagonal of {source} must be positive, but {ids[lowest]!r} has {diagonal[lowest]:g}.")
+    size = float(diagonal.mean())
+    slack = max(_LEAST_SLACK * size, 2 * np.sqrt(len(matrix)) * _rounding_step(matrix, size))
+    shifted = matrix.copy()
+    shifted.flat[:: len(matrix) + 1] += slack
+    if dense.factor_in_place(shifted):
+        return
+    roots = np.sqrt(diagonal + slack)
+    for row, own in enumerate(matrix):
+        if abs(own[other := int((abs(own) / roots).argmax())]) > roots[row] * roots[other]:
+            cause = (
+                f"{ids[row]!r} and {ids[other]!r} have {own[other]:g}, which their diagonal entries, "
+                f"{diagonal[row]:g} and {diagonal[other]:g}, do not allow. Is it a matrix of distances?"
+            )
+            break
+    else:
+        cause = (
+            f"it has an eigenvalue below −{slack:.2g}, more than rounding explains. Setting small entries to 0, or "
+            "computing each pair from different markers, does that. Build it again without."
+        )
+    raise InputError(f"As a covariance, {source} must be positive semi-definite, but {cause}")
+
+
+def _rounding_step(matrix: Floats, size: float) -> float:
+    """The last decimal place that the entries use, or 0. Halves and quarters are exact, not rounded."""
+    sample = matrix[:: len(matrix) // _ROWS_A_PIECE + 1]
+    if not np.any(sample * 64 % 1):
+        return 0.0
+    first = _COARSEST_DIGITS - round(np.log10(size))
+    steps = (10.0**-places for places in range(first, first + 4))
+    return next((step for step in steps if np.allclose(sample / step, np.rint(sample / step), 0, 1e-3)), 0.0)
