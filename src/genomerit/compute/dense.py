@@ -6,12 +6,13 @@ threads spinning in the other's way.
 
 from contextlib import AbstractContextManager, nullcontext
 from functools import cache
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from scipy.linalg import get_blas_funcs, get_lapack_funcs
 from threadpoolctl import ThreadpoolController
 
+from genomerit.compute import triangles
 from genomerit.compute.arrays import Array, Indexes
 
 _LEAST_THREADED_ROWS = 1500
@@ -24,7 +25,11 @@ def _libraries() -> Any:
 
 def threads_for(rows: int) -> AbstractContextManager[object]:
     """Small matrices get one thread: more gain little, and on a busy machine they stall each other twentyfold."""
-    return nullcontext() if rows >= _LEAST_THREADED_ROWS else _libraries().limit(limits=1, user_api="blas")
+    return nullcontext() if rows >= _LEAST_THREADED_ROWS else _one_thread()
+
+
+def _one_thread() -> AbstractContextManager[object]:
+    return cast(AbstractContextManager[object], _libraries().limit(limits=1, user_api="blas"))
 
 
 def _blas(name: str, *arrays: Array) -> Any:
@@ -46,24 +51,32 @@ def multiply(a: Array, b: Array) -> Array:
 
 def cross_product(a: Array) -> Array:
     """The lower triangle of aᵀa."""
-    given, flip = (a, 1) if a.flags.f_contiguous else (a.T, 0)
-    return np.asarray(_blas("syrk", a)(1, given, trans=flip).T)
+    product = np.zeros((a.shape[1], a.shape[1]), np.result_type(a, np.float32))
+    add_outer_in_place(product, a.T)
+    return product
+
+
+def add_outer_in_place(matrix: Array, columns: Array, times: float = 1.0) -> None:
+    """matrix += times × columns @ columnsᵀ."""
+    if matrix.shape != (len(columns), len(columns)):
+        raise ValueError(f"Columns of shape {columns.shape} do not fit a matrix of shape {matrix.shape}.")
+    order: Any = "F" if columns.flags.f_contiguous else "C"
+    triangles.add_outer(matrix, np.asarray(columns, matrix.dtype, order), float(times))
 
 
 def subtract_outer_in_place(matrix: Array, columns: Array) -> None:
     """matrix −= columns @ columnsᵀ."""
-    _blas("syrk", matrix)(-1, columns, beta=1, c=matrix.T, overwrite_c=1)
+    add_outer_in_place(matrix, columns, -1.0)
 
 
 def factor_in_place(matrix: Array) -> bool:
     """Replace a symmetric matrix by its Cholesky factor L. False if it is not positive definite."""
-    _, info = _lapack("potrf", matrix)(matrix.T, overwrite_a=1, clean=0)
-    return bool(info == 0 and np.isfinite(matrix.diagonal()).all())
+    return triangles.factor(matrix) and bool(np.isfinite(matrix.diagonal()).all())
 
 
 def invert_in_place(factor: Array) -> None:
     """Replace L by (LLᵀ)⁻¹."""
-    _lapack("potri", factor)(factor.T, overwrite_c=1)
+    triangles.invert(factor)
 
 
 def solve_factor(factor: Array, b: Array, *, transposed: bool = False, overwrite: bool = False) -> Array:
@@ -92,7 +105,8 @@ def independent_columns(gram: Array, groups: list[slice], tolerance: float) -> I
             explained = solve_factor(factor, explained)
             rest = rest - cross_product(explained)
         if len(columns) and rest.diagonal().max() > tolerance:  # pstrf does not test its first pivot
-            own, pivots, rank, _ = _lapack("pstrf", rest)(rest, tol=tolerance, lower=1)
+            with _one_thread() if len(rest) > triangles.MOST_THREADED_ROWS else nullcontext():  # it calls syrk
+                own, pivots, rank, _ = _lapack("pstrf", rest)(rest, tol=tolerance, lower=1)
             chosen = pivots[:rank] - 1
             factor = np.block([[factor, np.zeros((len(kept), rank))], [explained[:, chosen].T, own[:rank, :rank]]])
             kept = np.concatenate([kept, columns[chosen]])

@@ -8,7 +8,7 @@ import numpy as np
 from genomerit import progress
 from genomerit.compute import dense
 from genomerit.compute.arrays import Array, Floats
-from genomerit.compute.features import Features
+from genomerit.compute.features import Features, gram_product
 from genomerit.compute.resources import require_memory
 
 
@@ -95,7 +95,7 @@ class GenomicTerm:
     def apply(self, vectors: Floats) -> Floats:
         if self.matrix is not None:
             return dense.multiply(self.matrix.T, vectors)
-        return np.column_stack([self.values(self.effects(vector)) for vector in vectors.T])
+        return gram_product(self.features, vectors) / self.divisor
 
     def diagonal(self) -> Floats:
         return self.features.row_squares() / self.divisor if self.matrix is None else self.matrix.diagonal()
