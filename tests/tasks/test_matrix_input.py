@@ -115,6 +115,7 @@ def test_bad_matrices_are_refused_with_the_cause(source, complaint):
         (PAIRS + "NA,007\n", r"line 6.*not a number"),
         (PAIRS + ",007,0\n", r"line 6.*is empty"),
         (PAIRS.replace("NA,NA,1", "NA,NA,1,5"), "two IDs and a value"),
+        ("id,a,b,c\na,1,,\nb,0,1,\nc,0,0,1\n", "not a symmetric matrix"),
         ("nothing\n", "holds no matrix"),
     ],
 )

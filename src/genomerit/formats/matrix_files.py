@@ -10,7 +10,7 @@ import pandas as pd
 from genomerit.compute import executor
 from genomerit.compute.arrays import Array, Floats
 from genomerit.compute.resources import require_memory
-from genomerit.data.table import as_text
+from genomerit.data.table import MISSING_WORDS, as_text
 from genomerit.errors import InputError, some
 from genomerit.formats import files, tables
 from genomerit.formats.genotypes.bed import individual_ids
@@ -21,6 +21,9 @@ IDS = "ids.txt"
 """Beside the arrays in a folder of matrices."""
 
 _GCTA = ".grm.bin"
+_NUMBERS = Spelling(
+    lambda cell: np.nan if cell.lower() in MISSING_WORDS else UNREAD, "a number", numeric=True, precision=np.float64
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -90,7 +93,7 @@ def read_text(path: Path) -> Matrix:
     if list(ids) != grid.names:
         raise InputError(f"{path} is not a relationship matrix: it needs the same IDs along the top and down the side.")
     values = _room(len(ids), path)
-    for start, block in grid.blocks(Spelling(lambda _: UNREAD, "a number", numeric=True, precision=np.float64)):
+    for start, block in grid.blocks(_NUMBERS):
         values[start : start + len(block)] = block
     return Matrix(ids, values)
 
@@ -142,15 +145,19 @@ def format_of(path: Path, name: str | None) -> str | None:
 
 
 def read_matrix(path: Path, name: str) -> Matrix:
-    matrix = FORMATS[name][1](path)
+    return checked(FORMATS[name][1](path), str(path))
+
+
+def checked(matrix: Matrix, source: str) -> Matrix:
+    """Finite and symmetric, with distinct IDs."""
     if not (ids := pd.Index(matrix.ids)).is_unique:
-        raise InputError(f"{path} has more than one individual called {some(ids[ids.duplicated()].unique())}.")
+        raise InputError(f"{source} has more than one individual called {some(ids[ids.duplicated()].unique())}.")
     for rows in executor.spans(len(ids), 256):
         one, other = matrix.values[rows], matrix.values[:, rows].T
         if (wrong := ~np.isfinite(one) | ~np.isclose(one, other, atol=1e-6)).any():
             row, column = np.argwhere(wrong)[0]
             raise InputError(
-                f"{path} is not a symmetric matrix of numbers: {ids[rows.start + row]!r} and {ids[column]!r} have "
+                f"{source} is not a symmetric matrix of numbers: {ids[rows.start + row]!r} and {ids[column]!r} have "
                 f"{one[row, column]:g} one way and {other[row, column]:g} the other."
             )
     return matrix

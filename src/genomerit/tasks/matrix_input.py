@@ -15,7 +15,7 @@ from genomerit.compute.arrays import Array, Floats
 from genomerit.compute.resources import require_memory
 from genomerit.data.table import as_text
 from genomerit.errors import InputError, some
-from genomerit.formats.matrix_files import Matrix
+from genomerit.formats.matrix_files import Matrix, checked
 from genomerit.formats.user_matrix import matrix_file, read_user_matrix
 from genomerit.tasks.options.base import alternatives, path
 from genomerit.tasks.relationship import Relationships
@@ -50,7 +50,7 @@ class UserMatrix:
         require_memory(16 * len(ids) ** 2, f"Checking {self.source}", "Use fewer individuals.")
         with progress.stage("relationships"):
             matrix = np.asarray(self.values[np.ix_(rows, rows)], np.float64)
-            _symmetrise(matrix, ids, self.source)
+            _symmetrise(matrix)
             _require_semidefinite(matrix, ids, self.source)
         return GivenTerm(self.name, matrix, self.heritable)
 
@@ -100,18 +100,14 @@ def _read(source: Any, name: str | None) -> tuple[Matrix, str, str]:
             raise InputError(f"There are matrices for {some(held)}. Choose one, as in matrix={{{held[0]!r}: result}}.")
         return Matrix(source.ids, source[str(term)]), called, str(term)
     if isinstance(source, pd.DataFrame):
-        return _from_frame(source, called), called, ""
+        return checked(_from_frame(source, called), called), called, ""
     raise InputError("A matrix must be a path, a Relationships, or a DataFrame with IDs as its index and columns.")
 
 
 def _from_frame(frame: pd.DataFrame, source: str) -> Matrix:
     ids, columns = (pd.Index(as_text(pd.Series(axis.to_list()))) for axis in frame.axes)
-    if not ids.is_unique:
-        raise InputError(
-            f"There is more than one individual called {some(ids[ids.duplicated()].unique())} in {source}."
-        )
-    if len(ids) != len(columns) or set(ids) != set(columns):
-        raise InputError(f"The index and the columns of {source} must hold the same IDs.")
+    if not ids.equals(columns) and not (columns.is_unique and sorted(ids) == sorted(columns)):
+        raise InputError(f"The index and the columns of {source} must hold the same IDs, each once.")
     try:
         values = frame.to_numpy(np.float64, na_value=np.nan)
     except (TypeError, ValueError) as error:
@@ -119,16 +115,11 @@ def _from_frame(frame: pd.DataFrame, source: str) -> Matrix:
     return Matrix(ids.to_numpy(object), values if ids.equals(columns) else values[:, columns.get_indexer(ids)])
 
 
-def _symmetrise(matrix: Floats, ids: Array, source: str) -> None:
+def _symmetrise(matrix: Floats) -> None:
+    """The two triangles may differ by rounding."""
     for rows in executor.spans(len(matrix), _ROWS_A_PIECE):
-        one, other = matrix[rows], matrix[:, rows].T
-        if (wrong := ~np.isfinite(one) | ~np.isclose(one, other, atol=1e-6)).any():
-            row, column = np.argwhere(wrong)[0]
-            raise InputError(
-                f"{source} is not a symmetric matrix of numbers: see {ids[rows][row]!r} and {ids[column]!r}."
-            )
-        mean = (one + other) / 2
-        matrix[rows], matrix[:, rows] = mean, mean.T
+        mean = (matrix[rows, : rows.stop] + matrix[: rows.stop, rows].T) / 2
+        matrix[rows, : rows.stop], matrix[: rows.stop, rows] = mean, mean.T
 
 
 def _require_semidefinite(matrix: Floats, ids: Array, source: str) -> None:
