@@ -1,10 +1,10 @@
-"""The dense backend: V is assembled and factored as LLᵀ, and P = L⁻ᵀ(I − QQᵀ)L⁻¹ with Q a basis of L⁻¹X."""
+"""The dense backend: V is assembled and factored as LLᵀ."""
 
 from collections.abc import Sequence
 from typing import Self
 
 import numpy as np
-from scipy import linalg, sparse
+from scipy import linalg
 
 from genomerit import progress
 from genomerit.compute import dense, executor
@@ -16,11 +16,12 @@ from genomerit.reml.recorded import build_matrices, recorded_only, relationships
 from genomerit.reml.standardise import standardised
 from genomerit.reml.structure import Slot
 from genomerit.reml.system import System
+from genomerit.reml.whitened import EXACT_TOLERANCE, WhitenedBackend
 
 LARGE_ROWS = 2500
 """Above this V is factored in float32, until its solves prove too coarse."""
 
-_TOLERANCE, _LARGE_TOLERANCE = 1e-7, 1e-3
+_LARGE_TOLERANCE = 1e-3
 _IDENTITY = np.empty((0, 0))
 _ROWS_A_PIECE = 512
 _INDIVIDUALS_A_PIECE, _COLUMNS_A_PIECE = 1024, 4096
@@ -87,21 +88,17 @@ def _side(slot: Slot) -> _Side:
     return slot.rows.start, slot.levels.view(np.uintp), slot.loadings
 
 
-class CholeskyBackend:
+class CholeskyBackend(WhitenedBackend):
     intact = False
-    iterative = False
 
     def __init__(self, system: System, large: bool | None = None) -> None:
-        self.system, self._rows = recorded_only(system), len(system.y)
+        super().__init__(recorded_only(system))
+        self._rows = len(system.y)
         self.large = self._rows > LARGE_ROWS if large is None else large
-        self.tolerance = _LARGE_TOLERANCE if self.large else _TOLERANCE
+        self.tolerance = _LARGE_TOLERANCE if self.large else EXACT_TOLERANCE
         self.buffer: Array = np.zeros((self._rows, self._rows), np.float32 if self.large else np.float64)
         """Its lower triangle holds V after `assemble`, L after `move_to`, and P after `traces`."""
         self._pieces = executor.spans(self._rows, _ROWS_A_PIECE)[::-1]
-        self._whitened_basis: Array = np.empty((0, 0))
-        self.variances: Floats = np.empty(0)
-        self._fixed_factor: Floats = np.empty((0, 0))
-        """The Cholesky factor of XᵀV⁻¹X."""
         self._pairs = [
             (parameter, (_IDENTITY if matrix is None else matrix, _side(own.slots[a]), _side(own.slots[b])))
             for own, matrix in ((own, own.term.dense()) for own in self.system.random)
@@ -124,30 +121,15 @@ class CholeskyBackend:
         rows, columns, parameters = self.system.residual_entries
         self.buffer[rows, columns] += variances[parameters] * (rows >= columns)
 
-    def move_to(self, variances: Floats) -> float | None:
-        self.variances = variances
+    def _factor(self, variances: Floats) -> float | None:
         self.assemble(variances)
-        if not dense.factor_in_place(self.buffer):
-            return None
-        whitened = dense.solve_factor(self.buffer, self.system.basis.matrix).astype(np.float64, copy=False)
-        self._fixed_factor = factor = dense.cross_product(whitened)
-        if not dense.factor_in_place(factor):
-            return None
-        self._whitened_basis = dense.solve_factor(factor, whitened.T).T.astype(self.buffer.dtype, copy=False)
-        spare = self.system.spare_log_determinant(variances)
-        return dense.log_determinant(self.buffer) + dense.log_determinant(factor) + spare
+        return dense.log_determinant(self.buffer) if dense.factor_in_place(self.buffer) else None
 
-    def _half_project(self, vectors: Array, overwrite: bool = False) -> Array:
-        whitened = dense.solve_factor(self.buffer, vectors, overwrite=overwrite)
-        whitened -= dense.multiply(self._whitened_basis, dense.multiply(self._whitened_basis.T, whitened))
-        return whitened
-
-    def project(self, vectors: Floats) -> Floats:
-        solved = dense.solve_factor(self.buffer, self._half_project(vectors), transposed=True, overwrite=True)
-        return solved.astype(np.float64, copy=False)
+    def _whiten(self, vectors: Array, *, transposed: bool = False, overwrite: bool = False) -> Array:
+        return dense.solve_factor(self.buffer, vectors, transposed=transposed, overwrite=overwrite)
 
     def traces(self) -> Floats:
-        fixed_part = dense.solve_factor(self.buffer, self._whitened_basis, transposed=True)
+        fixed_part = self._fixed_part()
         dense.invert_in_place(self.buffer)
         dense.subtract_outer_in_place(self.buffer, fixed_part)
 
@@ -171,10 +153,6 @@ class CholeskyBackend:
         require_memory(8 * self._rows**2, work, "Fit fewer records or terms.")
         self.buffer = np.zeros((self._rows, self._rows))
         return True
-
-    def fixed_variances(self, combinations: sparse.csr_array) -> Floats:
-        roots = dense.solve_factor(self._fixed_factor, self.system.basis.restated(combinations))
-        return np.asarray(np.sum(roots**2, axis=0))
 
     def explained(self, individuals: Indexes) -> Floats:
         """C BᵀB C, where a slot's B is (I − QQᵀ)L⁻¹ZK."""

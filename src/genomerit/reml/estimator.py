@@ -14,13 +14,13 @@ from genomerit.errors import InputError, some
 from genomerit.model.estimate import Estimate, Joint
 from genomerit.model.problem import Problem
 from genomerit.reml.backend import Backend, Solver
-from genomerit.reml.cholesky import CholeskyBackend, buffer_bytes
 from genomerit.reml.diagnosis import diagnose, labels
 from genomerit.reml.likelihood import Point, evaluate
 from genomerit.reml.optimise import Optimum, maximise
 from genomerit.reml.reliability import Reliabilities, reliabilities
+from genomerit.reml.routes import direct, direct_for_each
+from genomerit.reml.routes import memory_needed as memory_needed
 from genomerit.reml.variance_table import VarianceTable
-from genomerit.terms.term import GenomicTerm, GroupTerm
 
 MAX_ITERATIONS = 100
 
@@ -118,6 +118,20 @@ def estimate(
     return estimate_jointly([problem], as_matrices(known), max_iterations, with_reliabilities, solver)[0]
 
 
+def estimate_each(
+    problems: Sequence[Problem],
+    knowns: Sequence[Mapping[str, float] | None],
+    max_iterations: int | None,
+    with_reliabilities: bool,
+) -> list[Estimate]:
+    """What `estimate` gives for each trait, sooner where they can share work."""
+    solvers = direct_for_each(problems, [known is None for known in knowns])
+    return [
+        estimate(problem, known, max_iterations, with_reliabilities, solver)
+        for problem, known, solver in zip(problems, knowns, solvers, strict=True)
+    ]
+
+
 def estimate_jointly(
     problems: Sequence[Problem],
     known: Known | None,
@@ -127,7 +141,7 @@ def estimate_jointly(
 ) -> list[Estimate]:
     """As one model. Effects of the same name are correlated between traits, and so are the residuals of one row."""
     with progress.stage("variances"):
-        solution = solve(problems, (solver or CholeskyBackend.of)(problems), known, max_iterations)
+        solution = solve(problems, (solver or direct)(problems), known, max_iterations)
     return estimates_of(solution, with_reliabilities)
 
 
@@ -154,21 +168,6 @@ def estimates_of(solution: Solution, with_reliabilities: bool) -> list[Estimate]
         ]
 
 
-def memory_needed(*problems: Problem) -> int:
-    """Bytes that one model takes in the dense backend: the Ks, V, X's basis and a piece of the reliabilities."""
-    records, columns = sum(len(own.y) for own in problems), sum(int(own.design.shape[1]) for own in problems)
-    rows, effects = records, [own for problem in problems for own in problem.effects]
-    if len(problems) == 1 and problems[0].environments is None:
-        rows = min(rows, np.unique([own.levels for own in effects], axis=1).shape[1] + columns + 1)
-    matrices = 0
-    for term in {id(own.term): own.term for own in effects}.values():
-        if isinstance(term, GenomicTerm):
-            matrices += 8 * term.size**2 * (term.matrix is None)
-        elif not isinstance(term, GroupTerm):
-            matrices += 8 * len(np.unique(np.concatenate([own.levels for own in effects if own.term is term]))) ** 2
-    return matrices + buffer_bytes(rows) + 8 * records * 4 * columns + 8 * rows * 1024 * min(len(effects), 4)
-
-
 def candidate_reliabilities(
     problem: Problem, known: Mapping[str, float], first: int, solver: Solver | None = None
 ) -> dict[str, Floats]:
@@ -182,7 +181,7 @@ def joint_candidate_reliabilities(
     # The backend's precision is judged by how well it solves for y, and for zeros any precision would do.
     rng, spreads = np.random.default_rng(0), np.sqrt(sum(abs(np.diagonal(own)) for own in known.values()))
     problems = [replace(own, y=rng.normal(0, spreads[trait], len(own.y))) for trait, own in enumerate(problems)]
-    backend = (solver or CholeskyBackend.of)(problems)
+    backend = (solver or direct)(problems)
     at_known(problems, backend, known)
     return reliabilities(problems, backend, np.arange(first, problems[0].genetic_terms[0].size))
 

@@ -16,7 +16,7 @@ from genomerit.model.least_squares import LeastSquares
 class Basis:
     matrix: Floats
     factor: Floats
-    """L, where the weighted X is matrix @ Lᵀ."""
+    """L, where the weighted X is matrix @ Lᵀ. Any further columns of `matrix` have no part in b."""
 
     @classmethod
     def of(cls, design: sparse.csr_array, subject: str) -> Self:
@@ -38,11 +38,14 @@ class Basis:
 
     def coefficients(self, vector: Floats) -> Floats:
         """The b whose Xb is nearest."""
-        return dense.solve_factor(self.factor, dense.multiply(self.matrix.T, vector), transposed=True)
+        return dense.solve_factor(
+            self.factor, dense.multiply(self.matrix.T, vector)[: len(self.factor)], transposed=True
+        )
 
     def restated(self, combinations: sparse.csr_array) -> Floats:
         """(columns, combinations): combinations of b, as combinations of the coefficients of `matrix`."""
-        return dense.solve_factor(self.factor, combinations.toarray().T)
+        restated = dense.solve_factor(self.factor, combinations.toarray().T)
+        return np.pad(restated, ((0, self.matrix.shape[1] - len(self.factor)), (0, 0)))
 
 
 class SparseDesign:

@@ -72,7 +72,7 @@ def _bounded_step(curvature: Floats, score: Floats, least: Floats, movable: Mask
         if pull.max() <= 1e-12:
             break
         free[pull.argmax()] = True
-    return np.where(free, step / units, least * movable)
+    return np.where(free, step / units, np.where(movable, least, 0))
 
 
 def _conic_step(

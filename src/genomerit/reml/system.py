@@ -58,7 +58,7 @@ class System:
     @property
     def contrasts(self) -> int:
         """Without the spare rows."""
-        return len(self.y) - len(self.column_units)
+        return len(self.y) - int(self.fixed.matrix.shape[1])
 
     @cached_property
     def variance_units(self) -> Floats:

@@ -1,0 +1,66 @@
+"""Chooses between the two direct backends: a Cholesky factor for each step, or one eigendecomposition for them all."""
+
+from collections.abc import Sequence
+from functools import partial
+
+import numpy as np
+
+from genomerit.compute.resources import spare_memory
+from genomerit.model.problem import Problem
+from genomerit.reml.backend import Backend, Solver
+from genomerit.reml.cholesky import CholeskyBackend, buffer_bytes
+from genomerit.reml.eigen import EigenBackend
+from genomerit.reml.recorded import build_matrices
+from genomerit.reml.spectrum import Spectrum, is_one_kernel
+from genomerit.terms.term import GenomicTerm, GroupTerm
+
+# Costs in Cholesky factorisations, reliabilities included.
+_DECOMPOSITION, _ESTIMATION, _PREDICTION = 30, 12, 4
+
+
+def direct(problems: Sequence[Problem]) -> Backend:
+    """The quicker one for a model."""
+    build_matrices(problems)
+    spectrum = _joint_spectrum(problems)
+    return EigenBackend(problems, spectrum) if spectrum else CholeskyBackend.of(problems)
+
+
+def direct_for_each(problems: Sequence[Problem], estimated: Sequence[bool]) -> list[Solver]:
+    """For traits that are fitted one by one. Those with nearly the same records share a decomposition, if it pays."""
+    build_matrices(problems)
+    solvers: list[Solver] = [direct] * len(problems)
+    members = [k for k, own in enumerate(problems) if is_one_kernel(own)]
+    while members and (spectrum := Spectrum.shared_by([problems[k] for k in members])):
+        if suited := [k for k in members if spectrum.suits([problems[k]])]:
+            cost = sum(_ESTIMATION if estimated[k] else _PREDICTION for k in suited)
+            if cost > _DECOMPOSITION and max(spectrum.bytes_needed([problems[k]]) for k in suited) < spare_memory():
+                for k in suited:
+                    solvers[k] = partial(EigenBackend, spectrum=spectrum)
+                break
+        members.remove(max(members, key=lambda k: len(problems[k].y)))  # its records may be what the others lack
+    return solvers
+
+
+def memory_needed(*problems: Problem) -> int:
+    """Bytes that one model takes: the Ks, then V or U, X's basis and a piece of the reliabilities."""
+    effects, matrices = [own for problem in problems for own in problem.effects], 0
+    for term in {id(own.term): own.term for own in effects}.values():
+        if isinstance(term, GenomicTerm):
+            matrices += 8 * term.size**2 * (term.matrix is None)
+        elif not isinstance(term, GroupTerm):
+            matrices += 8 * len(np.unique(np.concatenate([own.levels for own in effects if own.term is term]))) ** 2
+    if spectrum := _joint_spectrum(problems):
+        return matrices + spectrum.bytes_needed(problems)
+    rows = records = sum(len(own.y) for own in problems)
+    columns = sum(int(own.design.shape[1]) for own in problems)
+    if len(problems) == 1:
+        (problem,) = problems
+        codes = [problem.environments.codes] if problem.environments else []
+        cells = np.unique([*(own.levels for own in effects), *codes], axis=1).shape[1]
+        rows = min(rows, cells + (columns + 1) * len(problem.residual_names))
+    return matrices + buffer_bytes(rows) + 8 * records * 4 * columns + 8 * rows * 1024 * min(len(effects), 4)
+
+
+def _joint_spectrum(problems: Sequence[Problem]) -> Spectrum | None:
+    spectrum = Spectrum.shared_by(problems) if len(problems) > 1 else None
+    return spectrum if spectrum and spectrum.suits(problems) else None
