@@ -24,6 +24,7 @@ class Journal:
     counts: dict[str, int] = field(default_factory=dict)
     dropped: list[dict[str, Any]] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
+    messages: list[str] = field(default_factory=list)
 
 
 _journal: ContextVar[Journal] = ContextVar("journal")
@@ -69,6 +70,7 @@ def count(name: str, amount: int) -> None:
 
 
 def say(message: str) -> None:
+    _current().messages.append(message)
     if not _current().quiet:
         log.info(message)
 
@@ -91,3 +93,15 @@ def drop(what: str, reason: str, names: Collection[object], trait: str | None = 
     )
     if not current.quiet:
         log.warning(f"Left out {what}{f' of {trait}' if trait else ''} ({reason}): {len(names):,}, {some(names, 3)}")
+
+
+def adopt(other: Journal) -> None:
+    """Report here what a thread or a worker reported to a quiet journal of its own. Its time overlapped this one's."""
+    for message in other.messages:
+        say(message)
+    for message in other.warnings:
+        warn(message)
+    for entry in other.dropped:
+        drop(entry["what"], entry["reason"], entry["names"], entry.get("trait"))
+    for name, amount in other.counts.items():
+        count(name, amount)

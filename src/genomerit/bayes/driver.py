@@ -102,14 +102,17 @@ class _Runner:
         self.advance: progress.Advance = lambda amount: None
         self._stretch = int(np.clip(_STRETCH_WORK / chains.regression.work, 1, _LONGEST_STRETCH))
         self._saved_at = time.monotonic()
+        executor.keep(chains)
 
     @property
     def furthest(self) -> int:
         return max(state.iteration for state in self.states)
 
     def run_to(self, stop: int) -> None:
+        chains, length = self.chains, self._stretch  # so that the step can be sent without the runner
+
         def stretch(state: ChainState) -> ChainState:
-            return self.chains.advance(state, min(stop, state.iteration + self._stretch))
+            return chains.advance(state, min(stop, state.iteration + length))
 
         threads = executor.thread_count() if self.chains.regression.work > _THREAD_WORK else 1
         for number, state in executor.relay(stretch, self.states, lambda state: state.iteration < stop, threads):

@@ -1,13 +1,13 @@
 """Feature matrices over packed codes: each column gives a value to each of its four codes."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Self
 
 import numpy as np
 
 from genomerit.compute import centring, executor, lookup, products
-from genomerit.compute.arrays import Array, Floats, Mask
+from genomerit.compute.arrays import Array, Floats, Indexes, Mask
 from genomerit.compute.jit import kernel
 from genomerit.compute.packed import MISSING, PER_WORD, Packed
 from genomerit.progress import Advance
@@ -63,6 +63,10 @@ def _decode_rows(words: Array, values: Floats, top: int, bottom: int, out: Float
         source, shift = words[column // PER_WORD, top:bottom], 2 * (column % PER_WORD)
         for row in range(len(source)):
             out[column, row] = values[column, (source[row] >> shift) & 3]
+
+
+def gram_precision(rows: int, columns: int) -> type:
+    return np.float64 if rows * rows * columns / 2 <= DOUBLE_PRECISION_WORK else np.float32
 
 
 def _columns_of(words: slice) -> slice:
@@ -124,9 +128,12 @@ class CodedMatrix:
     def row_squares(self) -> Floats:
         return self._sum_rows(self.values**2)
 
-    def gram(self, divisor: float, advance: Advance) -> Floats:
+    def take_rows(self, rows: Indexes) -> Self:
+        return replace(self, packed=self.packed.take_rows(rows))
+
+    def gram(self, divisor: float, advance: Advance, precision: type | None = None) -> Floats:
         rows, columns = self.shape
-        precision = np.float64 if rows * rows * columns / 2 <= DOUBLE_PRECISION_WORK else np.float32
+        precision = precision or gram_precision(rows, columns)
         out = np.zeros((rows, rows))
         lookup.add_code_gram(self.packed.words, self.values.astype(precision), out, advance)
         centring.finish_symmetric(out, np.zeros(rows), divisor)
@@ -146,11 +153,11 @@ class CentredCounts(CodedMatrix):
         values[used, :MISSING] = np.arange(MISSING) - means[used, None]
         return cls(packed, values)
 
-    def gram(self, divisor: float, advance: Advance) -> Floats:
+    def gram(self, divisor: float, advance: Advance, precision: type | None = None) -> Floats:
         used = np.asarray(self.values.any(axis=1))
         gaps = self.packed.counts[used, MISSING].sum()
         if gaps > _SPARSE_GAP_SHARE * self.packed.rows * used.sum():
-            return super().gram(divisor, advance)
+            return super().gram(divisor, advance, precision)
         counts = np.outer(used, np.array([-1, 0, 1, 0], np.int8))  # counted from 1, so products are -1, 0 or 1
         means = -self.values[:, 1]
         out = np.zeros((self.packed.rows, self.packed.rows))

@@ -1,15 +1,16 @@
 """Feature matrices over stored amounts that no two-bit code can hold. Chunks of columns are decoded for BLAS."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Self
 
 import numpy as np
 from numpy.typing import DTypeLike
 
 from genomerit.compute import centring, dense, executor
 from genomerit.compute.arrays import Array, Floats, Indexes
-from genomerit.compute.coded import DOUBLE_PRECISION_WORK
+from genomerit.compute.coded import gram_precision
 from genomerit.compute.jit import kernel
 from genomerit.compute.packed import MISSING, PER_WORD, Packed
 from genomerit.progress import Advance
@@ -77,9 +78,12 @@ class FloatMatrix:
     def row_squares(self) -> Floats:
         return sum((np.einsum("ji,ji->i", own, own) for _, own in self._decoded()), np.zeros(self.shape[0]))
 
-    def gram(self, divisor: float, advance: Advance) -> Floats:
+    def take_rows(self, rows: Indexes) -> Self:
+        return replace(self, stored=self.stored.take(rows, axis=1), gaps=self.gaps.take_rows(rows))
+
+    def gram(self, divisor: float, advance: Advance, precision: type | None = None) -> Floats:
         rows, columns = self.shape
-        precision = np.float64 if rows * rows * columns / 2 <= DOUBLE_PRECISION_WORK else np.float32
+        precision = precision or gram_precision(rows, columns)
         out = np.zeros((rows, rows))
         for piece in executor.spans(columns, _GRAM_COLUMNS):
             out += dense.cross_product(self.columns(piece, precision))

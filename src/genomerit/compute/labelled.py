@@ -1,7 +1,8 @@
 """A feature matrix over class labels: each row holds two labels in each group, and a column counts one label."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
+from typing import Self
 
 import numpy as np
 
@@ -117,7 +118,10 @@ class LabelMatrix:
         ones = self._counted(np.ones(self.shape[1]))
         return self._sum_rows(self._known(ones - 2 * self.means + self._group_sums(self.means**2) / 2), 2 * ones)
 
-    def gram(self, divisor: float, advance: Advance) -> Floats:
+    def take_rows(self, rows: Indexes) -> Self:
+        return replace(self, labels=self.labels.take(rows, axis=1))
+
+    def gram(self, divisor: float, advance: Advance, precision: type | None = None) -> Floats:
         out = np.zeros((self.shape[0], self.shape[0]))
         if self.labels.min() == UNKNOWN:
             self._add_gaps(out)

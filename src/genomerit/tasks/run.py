@@ -1,9 +1,10 @@
-"""What surrounds every verb: its threads, its journal, and the summary of what it did."""
+"""What surrounds every verb: its threads and cluster, its journal, and the summary of what it did."""
 
 import os
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from dataclasses import fields
+from importlib.util import find_spec
 from typing import Any
 
 import scipy.linalg  # noqa: F401 (its BLAS must be loaded before it can be limited)
@@ -11,8 +12,10 @@ from threadpoolctl import threadpool_limits
 
 from genomerit import progress
 from genomerit.compute import executor
+from genomerit.errors import InputError
 from genomerit.formats import folder
 from genomerit.tasks.options.base import Options
+from genomerit.tasks.options.cluster import ClusterOptions
 from genomerit.version import __version__
 
 
@@ -27,7 +30,7 @@ def running(command: str, options: Options, **inputs: object) -> Iterator[dict[s
         if options.threads or executor.thread_count() != os.cpu_count():
             stack.enter_context(threadpool_limits(executor.thread_count(), "blas"))
         given = inputs | {own.name: getattr(options, own.name) for own in fields(options)}
-        yield {
+        summary = {
             "program": "genomerit",
             "version": __version__,
             "command": command,
@@ -38,6 +41,22 @@ def running(command: str, options: Options, **inputs: object) -> Iterator[dict[s
             "traits": {},
             "dropped": journal.dropped,
         }
+        if isinstance(options, ClusterOptions) and options.cluster is not None:
+            summary["cluster"] = _join_cluster(options, stack)
+        yield summary
+
+
+def _join_cluster(options: ClusterOptions, stack: ExitStack) -> dict[str, Any]:
+    """Returns the cluster's entry for the summary."""
+    if find_spec("distributed") is None:
+        raise InputError("--cluster needs Dask. Install it with: pip install 'genomerit[cluster]'")
+    with progress.stage("cluster"):
+        from genomerit.compute.cluster.connect import connected
+
+        cluster = stack.enter_context(connected(options.cluster, options.cluster_wait))
+    stack.enter_context(executor.using_cluster(cluster))
+    progress.say(f"Cluster: {cluster.record['workers']:,} workers with {cluster.record['threads']:,} threads in all.")
+    return cluster.record
 
 
 def _describe(value: object) -> object:

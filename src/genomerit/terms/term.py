@@ -6,7 +6,7 @@ from typing import Protocol, runtime_checkable
 import numpy as np
 
 from genomerit import progress
-from genomerit.compute import dense
+from genomerit.compute import dense, tiles
 from genomerit.compute.arrays import Array, Floats
 from genomerit.compute.features import Features, gram_product
 from genomerit.compute.resources import require_memory
@@ -104,7 +104,7 @@ class GenomicTerm:
         if self.matrix is None:
             require_memory(8 * self.size**2, f"The {self.name} matrix of {self.size:,} individuals", "Use fewer.")
             with progress.stage("relationships"), progress.bar(f"Building the {self.name} matrix", 1) as advance:
-                self.matrix = self.features.gram(self.divisor, advance)
+                self.matrix = tiles.gram(self.features, self.divisor, advance)
         return self.matrix
 
     def block(self, rows: Array, columns: Array) -> Floats:
