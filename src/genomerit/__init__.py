@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from genomerit.tasks.fit import load as load
     from genomerit.tasks.gvchap import gvchap as gvchap
     from genomerit.tasks.inputs import read_genotypes as read_genotypes
+    from genomerit.tasks.mate import mate as mate
     from genomerit.tasks.outcome import Results as Results
     from genomerit.tasks.phase import phase as phase
     from genomerit.tasks.predict import predict as predict
@@ -43,6 +44,7 @@ _HOMES = {
     "fit": "tasks.fit",
     "gvchap": "tasks.gvchap",
     "load": "tasks.fit",
+    "mate": "tasks.mate",
     "phase": "tasks.phase",
     "qc": "tasks.qc",
     "predict": "tasks.predict",

@@ -1,0 +1,102 @@
+"""The report of `mate`."""
+
+from functools import partial
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pandas as pd
+
+from genomerit.report.content import Chart, Column, Page, Section, Table, number
+from genomerit.report.run import Run, file_name, listed
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+_PLANS = [
+    Column("Plan", "plan"),
+    Column("Rate of inbreeding", "inbreeding_rate", ".3%"),
+    Column("Merit", "merit", "g"),
+    Column("Gain over the candidates", "gain", "g"),
+    Column("Parents", "parents", ",.0f"),
+]
+_MATINGS = [
+    Column("Sire", "sire"),
+    Column("Dam", "dam"),
+    Column("Expected merit", "expected_merit", "g"),
+    Column("Of it, dominance", "dominance", "g"),
+    Column("Expected inbreeding", "expected_inbreeding", ".1%"),
+    Column("Progeny SD", "progeny_sd", "g"),
+    Column("Usefulness", "usefulness", "g"),
+]
+_PARENTS = [
+    Column("Parent", "id"),
+    Column("Sex", "sex"),
+    Column("Merit", "merit", "g"),
+    Column("Optimum contribution", "contribution", ".2%"),
+    Column("Matings", "matings", ",.0f"),
+    Column("Carries", "carries"),
+]
+
+
+def page(run: Run) -> Page:
+    summary, matings, candidates = run.summary, run.tables["matings"], run.tables["contributions"]
+    own, limit = summary["list"], run.option("max_inbreeding_rate")
+    plans = pd.DataFrame([{"plan": "Optimum contributions", **summary["optimum"]}, {"plan": "The mating list", **own}])
+    used = candidates[candidates["matings"] > 0].sort_values(["matings", "merit"], ascending=False)
+    caption = (
+        "Left: the greatest gain at each rate of inbreeding. The dashed line is the limit. "
+        "Right: each candidate's merit and optimum contribution."
+    )
+    facts = {
+        "Fit": file_name(run.option("fit")),
+        "Index": ", ".join(f"{number(weight)} × {name}" for name, weight in summary["index"].items()),
+        "Candidates": f"{len(candidates):,}",
+        "Their mean coancestry": f"{number(summary['candidates']['coancestry'], '.4f')}, by {summary['coancestry']}",
+        "Most inbreeding of a mating": number(summary["max_progeny_inbreeding"], ".1%"),
+        "Carriers kept apart at": listed(run.option("carriers")),
+        "Progeny": (summary["progeny"] or "").upper(),
+    }
+    parts: list[Table | Chart] = [
+        Chart("frontier", caption, partial(_figure, run)),
+        Table.of("Matings", matings, _MATINGS),
+        Table.of("Parents", used, _PARENTS),
+    ]
+    return Page(
+        "Mating plan",
+        run.trust(run.warnings),
+        f"{len(matings):,} matings of {own['parents']:,} parents gain {number(own['gain'])}. Their rate of inbreeding, "
+        f"{number(own['inbreeding_rate'], '.3%')}, is {'within' if summary['within_limit'] else 'above'} the limit of "
+        f"{number(limit, '.3%')}.",
+        facts,
+        [Table.of("Gain and inbreeding", plans, _PLANS), run.dropped()],
+        [Section("The plan", parts)],
+        run.warnings,
+    )
+
+
+def _figure(run: Run) -> "Figure":
+    from genomerit.report import canvas
+
+    figure, ((left, right),) = canvas.panels(1, 2, 2.8)
+    frontier, candidates, own = run.tables["frontier"], run.tables["contributions"], run.summary["list"]
+    limit, rates = 100 * run.option("max_inbreeding_rate"), 100 * frontier["inbreeding_rate"]
+    # The frontier runs on to a single pair of parents, far beyond any rate worth choosing.
+    shown = rates.shift(fill_value=-np.inf) <= 4 * max(abs(limit), 100 * own["inbreeding_rate"], 0.25)
+    left.plot(rates[shown], frontier["gain"][shown], ".-", color=canvas.BLUE, label="Optimum contributions")
+    left.plot(100 * own["inbreeding_rate"], own["gain"], "o", color=canvas.ORANGE, label="The mating list")
+    left.axvline(limit, color=canvas.GREY, linewidth=0.8, linestyle="--")
+    left.set(xlabel="Rate of inbreeding (%)", ylabel="Gain over the candidates")
+    left.legend(loc="lower right", frameon=False, fontsize=8)
+    canvas.heading(left, "Gain against inbreeding")
+    for sex, label, colour in (
+        ("M", "Males", canvas.BLUE),
+        ("F", "Females", canvas.ORANGE),
+        ("", "Plants", canvas.BLUE),
+    ):
+        merit, shares = candidates.loc[candidates["sex"] == sex, ["merit", "contribution"]].to_numpy(float).T
+        if len(merit):
+            canvas.scatter(right, merit, 100 * shares, colour, label=label, size=4)
+    right.set(xlabel="Merit", ylabel="Contribution (%)")
+    right.legend(loc="upper left", frameon=False, fontsize=8, markerscale=2)
+    canvas.heading(right, "Candidates")
+    return figure

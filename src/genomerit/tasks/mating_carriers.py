@@ -1,0 +1,88 @@
+"""Who carries the harmful alleles that `mate` is told of."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from genomerit import progress
+from genomerit.compute.arrays import Floats, Mask
+from genomerit.data.genotypes import Genotypes
+from genomerit.data.markers import find_markers
+from genomerit.errors import InputError, some
+from genomerit.tasks.mating_parents import Parents
+
+_DOUBTFUL_FREQUENCY = 0.4
+
+
+@dataclass(frozen=True, eq=False)
+class Carriers:
+    labels: list[str]
+    copies: Floats
+    """(candidates, markers) copies of the harmful allele. NaN without a call."""
+
+    @classmethod
+    def at(cls, named: Sequence[str], parents: Parents) -> Self:
+        found = [_copies(own, parents) for own in named]
+        copies = np.array([own for _, own in found]).reshape(len(found), len(parents.ids)).T
+        return cls([label for label, _ in found], copies)
+
+    def barred(self) -> Mask:
+        """Two carriers, or a carrier and one that may be."""
+        carrier, possible = self.copies >= 0.5, ~(self.copies < 0.5)
+        pairs = carrier.astype(np.float32) @ possible.T.astype(np.float32) > 0
+        return np.asarray(pairs | pairs.T)
+
+    def listed(self) -> list[str]:
+        """What each candidate carries. A question mark follows what it was not tested for."""
+        return [
+            "; ".join(label + "?" * int(np.isnan(n)) for label, n in zip(self.labels, own, strict=True) if not n < 0.5)
+            for own in self.copies
+        ]
+
+
+def _copies(named: str, parents: Parents) -> tuple[str, Floats]:
+    """From the model's markers, or else from those of --genotypes, since filters often remove rare alleles."""
+    sources = [own for own in (parents.genotypes, parents.file) if own]
+    if not sources:
+        raise InputError("--carriers needs genotypes, and the fit has none of these candidates. Add --genotypes.")
+    name, _, allele = named.rpartition("=") if "=" in named else (named, "", "")
+    source = next((own for own in sources if (own.markers["marker"] == name).any()), sources[-1])
+    try:
+        column = find_markers(source.markers, [name], "The fit" if source is parents.genotypes else source.source)
+    except InputError as error:
+        raise InputError(f"{error} If a filter removed it, give the unfiltered file as --genotypes.") from None
+    marker = source.take_markers(column)
+    frequency = (parents.model.frequencies[column] if source is parents.genotypes else marker.frequencies())[0]
+    counted, label = _harmful(marker, allele, frequency)
+    dosages = np.append(marker.dosages()[:, 0], np.nan)[parents.rows_in(source)]
+    copies = dosages if counted else source.ploidy - dosages
+    progress.say(f"Carriers of {label}: {np.sum(copies >= 0.5):,} of the {len(copies):,} candidates.")
+    if (unknown := np.isnan(copies)).any():
+        progress.warn(
+            f"Candidates without a call at {name}: {unknown.sum():,}, {some(parents.ids[unknown], 3)}. "
+            "They are kept from known carriers, but not from each other."
+        )
+    return label, copies
+
+
+def _harmful(marker: Genotypes, allele: str, frequency: float) -> tuple[bool, str]:
+    """Whether it is the counted allele, and its label."""
+    name, *alleles = marker.markers.iloc[0][["marker", "allele", "other_allele"]]
+    spellings = [own.upper() for own in alleles]
+    if not allele:
+        counted = not frequency > 0.5
+        if min(frequency, 1 - frequency) > _DOUBTFUL_FREQUENCY:
+            progress.warn(f"Both alleles of {name} are common, and the rarer is taken as harmful. Say {name}=ALLELE.")
+    elif allele.upper() in spellings:
+        counted = allele.upper() == spellings[0]
+    elif spellings.count("") == 1 and frequency in (0, 1):  # nobody carries it, so the file could not name it
+        counted = not spellings[0]
+    else:
+        known = (
+            f"its alleles are {some(alleles)}" if any(alleles) else "its alleles have no names: give the marker alone"
+        )
+        raise InputError(f"--carriers names the allele {allele!r} of {name}, but {known}.")
+    spelt = allele or alleles[0 if counted else 1]
+    return counted, f"{name}={spelt}" if spelt else name
