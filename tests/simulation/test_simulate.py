@@ -106,3 +106,18 @@ def test_presets_are_guos_scenarios_and_yield_to_options():
 def test_what_cannot_be_simulated_is_refused(options, complaint):
     with pytest.raises(gm.InputError, match=complaint):
         gm.simulate(**SMALL | options)
+
+
+def test_a_laboratory_batch_is_the_last_generation_with_errors(tmp_path):
+    design = {"individuals": 200, "generations": 2, "chromosomes": 1, "markers": 1100, "history": 2, "quiet": True}
+    whole, split = gm.simulate(**design), gm.simulate(**design, lab=True, to="bed", out=tmp_path / "herd")
+    assert list(split.genotypes.ids) == list(split.phenotypes["id"]) == list(whole.genotypes.ids[:100])
+    read = gm.read_genotypes(tmp_path / "herd/FinalReport.txt", map=tmp_path / "herd/SNP_Map.txt", quiet=True)
+    assert list(read.ids) == list(split.candidates["id"]) == list(whole.genotypes.ids[100:])
+    assert list(read.markers["position"]) == list(whole.genotypes.markers["position"])
+    called = np.where(read.markers["allele"] == "G", read.dosages(), 2 - read.dosages())
+    gaps, wrong = np.isnan(called), abs(called - whole.genotypes.dosages()[100:]) > 0
+    assert np.sum(gaps.mean(axis=1) > 0.1) == 1
+    assert wrong.sum() == pytest.approx(0.005 * np.sum(~gaps), abs=4 * 550**0.5)
+    assert np.sum(split.herd_book["sire"] != whole.pedigree["sire"]) == 5
+    assert split.herd_book["birth"][:100].max() < split.herd_book["birth"][100:].min()

@@ -10,7 +10,10 @@ import pandas as pd
 from genomerit import progress
 from genomerit.data.genotypes import Genotypes
 from genomerit.formats.genotypes.bed import write_bed
+from genomerit.formats.genotypes.final_report import write_final_report
+from genomerit.formats.genotypes.maps import write_map
 from genomerit.formats.genotypes.vcf import write_vcf
+from genomerit.simulation.laboratory import Batch
 from genomerit.simulation.population import Design, breed
 from genomerit.simulation.traits import Architecture, one_or_each, simulate_traits
 from genomerit.tasks.options.simulating import SimulateOptions
@@ -24,6 +27,9 @@ _UNTYPED_A_QTL = 2  # some will not vary
 class Simulation(Results):
     """The `genotypes`, and the tables `phenotypes`, `truth`, `pedigree` and `qtl`."""
 
+    lab: Genotypes | None = None
+    """With the option `lab`: the last generation, as a laboratory called it."""
+
     def __init__(self, genotypes: Genotypes, frames: dict[str, pd.DataFrame], summary: dict[str, Any]) -> None:
         super().__init__(frames, summary)
         self.genotypes = genotypes
@@ -32,6 +38,9 @@ class Simulation(Results):
         for name, write, suffix in (("vcf", write_vcf, "vcf.gz"), ("bed", write_bed, "bed")):
             if name in summary["options"].get("to", (name,)):
                 write(self.genotypes, staging / f"genotypes.{suffix}")
+        if self.lab:
+            write_final_report(self.lab, staging / "FinalReport.txt")
+            write_map(self.lab.markers, staging / "SNP_Map.txt", ("Name", "Chromosome", "Position"))
 
 
 @SimulateOptions.documents
@@ -40,7 +49,7 @@ def simulate(**options: Any) -> Simulation:
     parsed = SimulateOptions.parse(options)
     design, architecture = _plans(parsed)
     with running("simulate", parsed) as summary:
-        for_genomes, for_traits = np.random.default_rng(parsed.seed).spawn(2)
+        for_genomes, for_traits, for_errors = np.random.default_rng(parsed.seed).spawn(3)
         with progress.stage("simulation"):
             population = breed(design, for_genomes)
             traits = simulate_traits(population, architecture, for_traits)
@@ -51,7 +60,22 @@ def simulate(**options: Any) -> Simulation:
         progress.say(f"Simulated {genotypes.shape[0]:,} individuals with {genotypes.shape[1]:,} markers.")
         summary["options"] |= {"qtl": architecture.qtl, "traits": len(architecture.names)}
         frames = {"phenotypes": traits.records, "truth": traits.truth, "pedigree": population.pedigree}
-        return Simulation(genotypes, frames | {"qtl": traits.qtl}, summary).saved_to(parsed.out)
+        results = Simulation(genotypes, frames | {"qtl": traits.qtl}, summary)
+        if parsed.lab:
+            results = _with_batch(results, Batch.draw(population, for_errors))
+        return results.saved_to(parsed.out)
+
+
+def _with_batch(whole: Simulation, batch: Batch) -> Simulation:
+    frames = {
+        "phenotypes": whole.phenotypes[~batch.young],
+        "herd_book": batch.herd_book,
+        "candidates": batch.herd_book[batch.young][["id", "sex"]].reset_index(drop=True),
+    }
+    older = whole.genotypes.take_individuals(np.flatnonzero(~batch.young))
+    results = Simulation(older, whole.tables | frames, whole.summary)
+    results.lab = batch.genotypes
+    return results
 
 
 def _plans(options: SimulateOptions) -> tuple[Design, Architecture]:

@@ -182,3 +182,15 @@ def _read_long(grid: Grid, hints: Hints) -> Genotypes:
     every = filled.low_bits_of(np.ones(len(markers), np.bool_)) * np.uint32(MISSING)
     np.bitwise_or(collector.calls.words, np.bitwise_xor(filled.words, every, filled.words), collector.calls.words)
     return alleles.named(Genotypes.collected(ids.texts, markers, collector))
+
+
+def write_final_report(genotypes: Genotypes, path: Path) -> None:
+    """A line for each call. For simulated genotypes, whose names are plain and whose alleles are single letters."""
+    names, one, other = (genotypes.markers[own].to_numpy(object) for own in ("marker", "allele", "other_allele"))
+    calls = np.array([other + "\t" + other, other + "\t" + one, one + "\t" + one, np.full(len(names), "-\t-")])
+    with path.open("w", encoding="utf-8", newline="") as stream:
+        stream.write(f"[Header]\nNum SNPs\t{len(names)}\nNum Samples\t{genotypes.shape[0]}\n[Data]\n")
+        stream.write("SNP Name\tSample ID\tAllele1 - Top\tAllele2 - Top\n")
+        for row, sample in enumerate(genotypes.ids):
+            codes = genotypes.calls.take_rows(np.array([row])).codes()[:, 0]
+            stream.writelines(names + f"\t{sample}\t" + calls[codes, np.arange(len(names))] + "\n")

@@ -65,6 +65,7 @@ class SimulateOptions(Options):
     morgans: float = option(1.0, between(0, 20, ends=False), "X", "A chromosome's length, at 1 cM a megabase.")
     maf: float = option(0.0, between(0, 0.5), "SHARE", "Use only loci this common at the end of the history.")
     to: tuple[str, ...] = option(("vcf", "bed"), _formats, "A,B", "The genotypes' formats. Only vcf holds the phase.")
+    lab: bool = option(False, bool, "", "Give the last generation as a laboratory's files, with errors and no records.")
 
     @classmethod
     def parse(cls, given: Mapping[str, Any]) -> Self:
