@@ -8,7 +8,7 @@ import numpy as np
 from genomerit import progress
 from genomerit.compute.arrays import Array
 from genomerit.errors import some
-from genomerit.model.problem import Problem
+from genomerit.model.problem import RESIDUAL, Problem
 from genomerit.reml.optimise import Optimum
 from genomerit.reml.steps import RESIDUAL_FLOOR, SINGULAR
 from genomerit.reml.system import System
@@ -54,6 +54,8 @@ def diagnose(problems: Sequence[Problem], system: System, optimum: Optimum) -> d
         progress.warn(
             f"{subject}: the covariance matrix of {some(singular)} is at the boundary, singular, as when a "
             "correlation is 1 or -1. Its standard errors are only a rough guide."
+            + " If one trait is computed from the others, leave it out."
+            * (RESIDUAL in singular)
         )
     if not optimum.converged:
         progress.warn(f"{subject}: REML had not converged after {optimum.iterations} iterations.")

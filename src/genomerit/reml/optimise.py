@@ -27,6 +27,7 @@ _CONFOUNDED = 1e-9
 _FEW_CONTRASTS = 50
 _WIDE_WEIGHTS = 1e4
 _TRAILING = 0.01
+_LEAST_CURVATURE = 0.1
 _SLIGHT = 0.003
 _DISTINCT = 1e-5  # in the log-likelihood
 
@@ -51,7 +52,7 @@ def maximise(backend: Backend, max_iterations: int, near: Floats | None = None) 
     """`near` is a start within a few standard errors of the optimum, if one is known."""
     system = backend.system
     confounded = _confounded(system)
-    even = _even_start(system) * (system.is_residual | ~confounded)
+    even = even_start(system) * (system.is_residual | ~confounded)
     warm = None if near is None else evaluate(backend, near)
     if warm is None or warm.variances[confounded].any():
         best = _climb(backend, _start(backend, even), confounded, max_iterations)
@@ -68,7 +69,7 @@ def maximise(backend: Backend, max_iterations: int, near: Floats | None = None) 
     return replace(best, point=_start(backend, best.point.variances))
 
 
-def _even_start(system: System) -> Floats:
+def even_start(system: System) -> Floats:
     """Half of each trait's variance is residual, and its effects share the rest. Nothing is correlated."""
     traits, random = np.array([own.trait for own in system.parameters]), system.is_variance & ~system.is_residual
     start = np.where(random, 0.5 / np.bincount(traits, random).clip(1)[traits], 0.5) * system.is_variance
@@ -190,10 +191,16 @@ def _confounded(system: System) -> Mask:
 
 
 def _secant(information: Floats, moved: Floats, score_fall: Floats) -> Floats:
-    """A BFGS update from the last step. In small samples the average information alone converges slowly."""
+    """A BFGS update from the last step. In small samples the average information alone converges slowly.
+
+    Where the likelihood curved less than a share of what was expected, Powell's damping puts it at that share.
+    """
     image = information @ moved
-    if not 0.05 * (moved @ image) < moved @ score_fall:
+    expected, seen = moved @ image, moved @ score_fall
+    if not expected > 0:
         return information
+    if seen < _LEAST_CURVATURE * expected:
+        score_fall = image + (score_fall - image) * (1 - _LEAST_CURVATURE) * expected / (expected - seen)
     return (
         information - np.outer(image, image) / (moved @ image) + np.outer(score_fall, score_fall) / (moved @ score_fall)
     )

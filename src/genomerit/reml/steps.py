@@ -17,7 +17,8 @@ RESIDUAL_FLOOR = 1e-6
 SINGULAR = 1e-7
 """An eigenvalue of a covariance matrix below this is zero."""
 
-_CONIC_NOISE = 3e-5  # in standard errors: an interior-point step is no more exact than this
+_SNAP = SINGULAR / 10
+_CONIC_NOISE = 1e-4  # in standard errors: an interior-point step is no more exact than this
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,12 +35,13 @@ def best_step(system: System, variances: Floats, curvature: Floats, score: Float
     for matrix in system.matrices:
         least[matrix] = -np.inf
     change = _bounded_step(curvature, score, least, movable)
-    cones = [(matrix, _lowest_matrix(system, matrix, variances)) for matrix in system.matrices]
-    if all(np.linalg.eigvalsh((variances + change)[matrix] - lowest)[0] >= 0 for matrix, lowest in cones):
+    cones = [(matrix, _lowest_eigenvalue(system, matrix, variances)) for matrix in system.matrices]
+    if all(np.linalg.eigvalsh((variances + change)[matrix])[0] >= lowest for matrix, lowest in cones):
         return Step(change, abs(float(score @ change)) ** 0.5)
-    cones += [(np.array([[k]]), (least + variances)[[[k]]]) for k in np.flatnonzero(np.isfinite(least))]
+    cones += [(np.array([[k]]), least[k] + variances[k]) for k in np.flatnonzero(np.isfinite(least))]
     change = _conic_step(curvature, score, variances, cones, movable)
-    return Step(change, abs(float(change @ curvature @ change)) ** 0.5, _CONIC_NOISE)
+    gain = score @ change - _SNAP * abs(score[movable]).sum()
+    return Step(change, float(max(gain, change @ curvature @ change, 0)) ** 0.5, _CONIC_NOISE)
 
 
 def _lowest_residual(variances: Floats) -> Floats:
@@ -47,11 +49,9 @@ def _lowest_residual(variances: Floats) -> Floats:
     return np.asarray(np.clip(RESIDUAL_FLOOR, variances / 10, variances))
 
 
-def _lowest_matrix(system: System, matrix: Indexes, variances: Floats) -> Floats:
-    if not system.is_residual[matrix[0, 0]]:
-        return np.zeros(matrix.shape)
-    values, vectors = np.linalg.eigh(variances[matrix])
-    return np.asarray(vectors * _lowest_residual(values) @ vectors.T)
+def _lowest_eigenvalue(system: System, matrix: Indexes, variances: Floats) -> float:
+    """One bound for all directions: a bound for each would resist the turning of a singular matrix's null space."""
+    return float(system.is_residual[matrix[0, 0]] * _lowest_residual(np.linalg.eigvalsh(variances[matrix]))[0])
 
 
 def _bounded_step(curvature: Floats, score: Floats, least: Floats, movable: Mask) -> Floats:
@@ -76,21 +76,21 @@ def _bounded_step(curvature: Floats, score: Floats, least: Floats, movable: Mask
 
 
 def _conic_step(
-    curvature: Floats, score: Floats, variances: Floats, cones: list[tuple[Indexes, Floats]], movable: Mask
+    curvature: Floats, score: Floats, variances: Floats, cones: list[tuple[Indexes, float]], movable: Mask
 ) -> Floats:
-    """The d that is best with (θ + d)[matrix] − lowest positive semi-definite, for each cone's matrix and lowest."""
+    """The d that is best with no eigenvalue of (θ + d)[matrix] below `lowest`, for each of the cones."""
     import clarabel
 
     # A variance that is held at zero would leave its cone without an interior.
     kept = [np.ix_(at, at) for at in (movable[matrix.diagonal()] for matrix, _ in cones)]
-    cones = [(matrix[at], lowest[at]) for (matrix, lowest), at in zip(cones, kept, strict=True) if matrix[at].size]
+    cones = [(matrix[at], lowest) for (matrix, lowest), at in zip(cones, kept, strict=True) if matrix[at].size]
     units = np.sqrt(curvature.diagonal().clip(1))[movable]
     rows, room = [], []
     for matrix, lowest in cones:
         triangle = np.tril_indices(len(matrix))
         scales = np.where(triangle[0] == triangle[1], 1, np.sqrt(2))
         rows.append(-scales[:, None] * (matrix[triangle][:, None] == np.flatnonzero(movable)) / units)
-        room.append(scales * (variances[matrix] - lowest)[triangle])
+        room.append(scales * (variances[matrix] - lowest * np.eye(len(matrix)))[triangle])
     settings = clarabel.DefaultSettings()
     settings.verbose, settings.max_threads = False, 1
     settings.tol_gap_abs = settings.tol_gap_rel = settings.tol_feas = 1e-12
@@ -105,6 +105,6 @@ def _conic_step(
     reached = variances.copy()
     reached[movable] += np.array(solver.solve().x) / units
     for matrix, lowest in cones:  # an interior point stops just short of the boundary
-        values, vectors = np.linalg.eigh(reached[matrix] - lowest)
-        reached[matrix] = lowest + vectors * np.where(values < SINGULAR / 10, 0, values) @ vectors.T
+        values, vectors = np.linalg.eigh(reached[matrix])
+        reached[matrix] = vectors * np.where(values < lowest + _SNAP, lowest, values) @ vectors.T
     return np.where(movable, reached - variances, 0)
