@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import sparse
 
-from genomerit.compute.arrays import Floats, Indexes, Mask
+from genomerit.compute.arrays import Array, Floats, Indexes, Mask
 from genomerit.reml.system import System
 
 RESIDUAL_FLOOR = 1e-6
@@ -44,7 +44,7 @@ def best_step(system: System, variances: Floats, curvature: Floats, score: Float
     return Step(change, float(max(gain, change @ curvature @ change, 0)) ** 0.5, _CONIC_NOISE)
 
 
-def _lowest_residual(variances: Floats) -> Floats:
+def _lowest_residual(variances: Array) -> Floats:
     """The residual falls by at most a factor of ten a step: from near zero, the way back up would be slow."""
     return np.asarray(np.clip(RESIDUAL_FLOOR, variances / 10, variances))
 
