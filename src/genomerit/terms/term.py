@@ -1,6 +1,7 @@
 """Random terms. To an estimator, a term is a covariance K between its levels."""
 
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Protocol, runtime_checkable
 
 import numpy as np
@@ -98,7 +99,11 @@ class GenomicTerm:
         return gram_product(self.features, vectors) / self.divisor
 
     def diagonal(self) -> Floats:
-        return self.features.row_squares() / self.divisor if self.matrix is None else self.matrix.diagonal()
+        return self._row_squares / self.divisor if self.matrix is None else self.matrix.diagonal()
+
+    @cached_property
+    def _row_squares(self) -> Floats:
+        return self.features.row_squares()
 
     def dense(self) -> Floats:
         if self.matrix is None:
