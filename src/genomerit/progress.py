@@ -28,6 +28,8 @@ class Journal:
 
 
 _journal: ContextVar[Journal] = ContextVar("journal")
+_announced: dict[int, set[str]] = {}
+"""What each run that is not quiet has heard so far. Threads of a pool have no journal, and speak through this."""
 
 
 def _current() -> Journal:
@@ -37,10 +39,13 @@ def _current() -> Journal:
 @contextmanager
 def journal(quiet: bool) -> Iterator[Journal]:
     """Collect the timings, warnings and losses of everything done inside."""
-    token = _journal.set(Journal(quiet))
+    token = _journal.set(own := Journal(quiet))
+    if not quiet:
+        _announced[id(own)] = set()
     try:
-        yield _journal.get()
+        yield own
     finally:
+        _announced.pop(id(own), None)
         _journal.reset(token)
 
 
@@ -73,6 +78,14 @@ def say(message: str) -> None:
     _current().messages.append(message)
     if not _current().quiet:
         log.info(message)
+
+
+def announce(message: str) -> None:
+    """Say something from any thread, once in a run."""
+    if runs := [heard for heard in list(_announced.values()) if message not in heard]:
+        log.info(message)
+    for heard in runs:
+        heard.add(message)
 
 
 def warn(message: str) -> None:

@@ -12,7 +12,7 @@ from genomerit.compute.arrays import Array, Floats
 from genomerit.compute.resources import require_memory
 from genomerit.data.table import MISSING_WORDS, as_text
 from genomerit.errors import InputError, some
-from genomerit.formats import files, tables
+from genomerit.formats import delimited, files, tables
 from genomerit.formats.genotypes.bed import individual_ids
 from genomerit.formats.genotypes.cell_scanner import UNREAD
 from genomerit.formats.genotypes.grid import Grid, Spelling
@@ -101,11 +101,11 @@ def read_text(path: Path) -> Matrix:
 def write_text(matrix: Matrix, path: Path) -> None:
     """The square matrix with the IDs along the top and down the side; commas if the name ends in .csv, else tabs."""
     mark = "," if path.suffix == ".csv" else "\t"
-    layout = f"{mark}%.10g" * len(matrix.ids) + "\n"
     with path.open("w", encoding="utf-8", newline="") as stream:
         stream.write(tables.joined(["id", *matrix.ids], mark) + "\n")
         for name, row in zip(matrix.ids, matrix.values, strict=True):
-            stream.write(tables.joined([name], mark) + layout % tuple(row.tolist()))
+            numbers = delimited.lines([delimited.number_cells(row)], mark)[:-1].tobytes().decode().replace("\n", mark)
+            stream.write(f"{tables.joined([name], mark)}{mark}{numbers}\n")
 
 
 def read_npy(path: Path) -> Matrix:

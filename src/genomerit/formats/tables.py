@@ -5,7 +5,7 @@ import io
 import re
 from collections.abc import Callable, Collection, Iterable
 from pathlib import Path
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -13,7 +13,7 @@ import pandas as pd
 from genomerit.compute import executor
 from genomerit.data.table import Table
 from genomerit.errors import InputError
-from genomerit.formats import files, layout
+from genomerit.formats import delimited, files, layout
 from genomerit.formats.spreadsheet_text import may_need_protection, protect, restore
 
 _HEADER_ROWS = 200
@@ -63,11 +63,11 @@ def _has_split_decimals(rows: list[list[str]]) -> bool:
 
 def write_table(frame: pd.DataFrame, path: Path, delimiter: str = ",") -> None:
     """UTF-8, ten significant digits, and empty cells for missing values."""
-    with path.open("w", encoding="utf-8", newline="") as stream:
-        stream.write(joined(map(str, frame.columns), delimiter) + "\n")
+    with path.open("wb") as stream:
+        stream.write(f"{joined(map(str, frame.columns), delimiter)}\n".encode())
         for rows in executor.spans(len(frame), 1 << 15):
             columns = [_cells(column, delimiter) for _, column in frame.iloc[rows].items()]
-            stream.write("\n".join(map(delimiter.join, zip(*columns, strict=True))) + "\n")
+            stream.write(delimited.lines(columns, delimiter).data)
 
 
 def joined(cells: Iterable[str], delimiter: str) -> str:
@@ -76,16 +76,19 @@ def joined(cells: Iterable[str], delimiter: str) -> str:
     return text.getvalue()[:-2]
 
 
-def _cells(column: "pd.Series[Any]", delimiter: str) -> list[str]:
-    """Each distinct value is formatted once: traits, chromosomes and frequencies repeat."""
+def _cells(column: "pd.Series[Any]", delimiter: str) -> delimited.Cells:
+    """Each distinct text is looked at once: traits and chromosomes repeat."""
+    if pd.api.types.is_float_dtype(column) or (pd.api.types.is_integer_dtype(column) and _is_short(column)):
+        return delimited.number_cells(column.to_numpy(np.float64, na_value=np.nan))
     codes, distinct = pd.factorize(column)
-    if pd.api.types.is_float_dtype(column):
-        texts = (("%.10g " * len(distinct)) % tuple((distinct + 0.0).tolist())).split()
-    else:
-        texts = list(map(str, distinct.tolist()))
-        if may_need_protection(texts) or re.search(f'[{delimiter}"\r\n]', "".join(texts)):
-            texts = [text and joined([text], delimiter) for text in texts]
-    return cast(list[str], np.array([*texts, ""], dtype=object)[codes].tolist())
+    texts = list(map(str, distinct.tolist()))
+    if may_need_protection(texts) or re.search(f'[{delimiter}"\r\n]', "".join(texts)):
+        texts = [text and joined([text], delimiter) for text in texts]
+    return delimited.text_cells(texts, codes)
+
+
+def _is_short(whole_numbers: "pd.Series[Any]") -> bool:
+    return bool(whole_numbers.between(-1e9, 1e9).all())
 
 
 def text_columns(frame: pd.DataFrame) -> list[str]:

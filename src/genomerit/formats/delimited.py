@@ -1,0 +1,92 @@
+"""Columns as the bytes of delimited lines, without a Python string for each cell."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from genomerit.compute.arrays import Array, Floats, Indexes, offsets_of
+from genomerit.compute.jit import kernel
+
+_DIGITS = 10
+_WIDEST = len("-1.234567891e-100")
+_UNSURE = -1
+_POWERS = np.array([float(f"1e{power}") for power in range(-120, 121)])
+_MINUS, _PLUS, _POINT, _ZERO, _E = b"-+.0e"
+
+
+class Cells(NamedTuple):
+    """Cell k is text[starts[k] : starts[k] + lengths[k]]."""
+
+    text: Array
+    starts: Indexes
+    lengths: Indexes
+
+
+@kernel
+def _spell(values: Floats, powers: Floats, out: Array, lengths: Indexes) -> None:
+    """As '%.10g' does, but for values so extreme or so near a tie that one multiplication cannot round them."""
+    for k in range(len(values)):
+        size, text = abs(values[k]), out[k]
+        if not 1e-98 < size < 1e98:
+            text[0], lengths[k] = _ZERO, 1 if size == 0 else _UNSURE if size > 0 else 0
+            continue
+        power = int(np.floor(np.log10(size)))
+        scaled = size * powers[len(powers) // 2 + _DIGITS - 1 - power]
+        whole = int(scaled + 0.5)
+        if abs(abs(scaled - whole) - 0.5) < 1e-5 or not 10 ** (_DIGITS - 1) <= whole < 10**_DIGITS:
+            lengths[k] = _UNSURE
+            continue
+        plain = -4 <= power < _DIGITS
+        decimals = _DIGITS - 1 - power * plain
+        digits = max(_DIGITS, decimals + 1)
+        while decimals and whole % 10 == 0:
+            whole, decimals, digits = whole // 10, decimals - 1, digits - 1
+        text[0] = _MINUS
+        at = end = (values[k] < 0) + digits + (decimals > 0)
+        for place in range(digits):
+            if place and place == decimals:
+                at -= 1
+                text[at] = _POINT
+            at -= 1
+            text[at], whole = _ZERO + whole % 10, whole // 10
+        if not plain:
+            text[end], text[end + 1] = _E, _MINUS if power < 0 else _PLUS
+            text[end + 2], text[end + 3] = _ZERO + abs(power) // 10, _ZERO + abs(power) % 10
+        lengths[k] = end if plain else end + 4
+
+
+@kernel
+def _append(text: Array, starts: Indexes, lengths: Indexes, mark: int, ends: Indexes, out: Array) -> None:
+    for row in range(len(starts)):
+        source, target = text[starts[row] :], out[ends[row] :]
+        for k in range(lengths[row]):
+            target[k] = source[k]
+        target[lengths[row]] = mark
+        ends[row] += lengths[row] + 1
+
+
+def number_cells(values: Array) -> Cells:
+    """Ten significant digits, and nothing for NaN."""
+    values = np.array(values, np.float64)
+    text, lengths = np.empty((len(values), _WIDEST), np.uint8), np.empty(len(values), np.intp)
+    _spell(values, _POWERS, text, lengths)
+    unsure = np.flatnonzero(lengths == _UNSURE)
+    spelt = np.array([b"%.10g" % own for own in values[unsure].tolist()], f"S{_WIDEST}")
+    text[unsure], lengths[unsure] = spelt.view(np.uint8).reshape(-1, _WIDEST), np.strings.str_len(spelt)
+    return Cells(text.reshape(-1), np.arange(len(values)) * _WIDEST, lengths)
+
+
+def text_cells(texts: Sequence[str], codes: Indexes) -> Cells:
+    """Cell k is texts[codes[k]], or empty for a code of −1."""
+    encoded = [*map(str.encode, texts), b""]
+    lengths = np.fromiter(map(len, encoded), np.intp, len(encoded))
+    return Cells(np.frombuffer(bytearray().join(encoded), np.uint8), offsets_of(lengths)[:-1][codes], lengths[codes])
+
+
+def lines(columns: Sequence[Cells], delimiter: str) -> Array:
+    offsets = offsets_of(np.asarray(sum(column.lengths + 1 for column in columns)))
+    out = np.empty(offsets[-1], np.uint8)
+    for k, column in enumerate(columns, 1):
+        _append(*column, ord("\n" if k == len(columns) else delimiter), offsets, out)
+    return out

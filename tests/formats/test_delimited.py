@@ -1,0 +1,31 @@
+import numpy as np
+import pandas as pd
+
+from genomerit.formats import delimited
+from genomerit.formats.tables import write_table
+
+
+def test_numbers_are_spelt_as_python_spells_them():
+    rng, tens = np.random.default_rng(0), 10.0 ** np.arange(-105, 106)
+    ties = (rng.integers(10**9, 10**10, 2000) + 0.5) * 10.0 ** rng.integers(-15, 5, 2000)
+    short = rng.integers(0, 2000, 2000) / 10.0 ** rng.integers(-9, 9, 2000)
+    anything = rng.integers(0, 2**63 - 2**52, 5000).view(np.float64)
+    edges = [np.nextafter(tens, 0), tens, np.nextafter(tens, np.inf), tens * 0.99999999996, tens * 0.99999999994]
+    values = np.concatenate([rng.lognormal(0, 10, 20000), ties, short, anything, *edges, [0, np.inf, 5e-324]])
+    values = np.concatenate([values, -values])
+    written = delimited.lines([delimited.number_cells(values)], ",").tobytes().decode().split()
+    assert written == [f"{own + 0.0:.10g}" for own in values.tolist()]
+
+
+def test_a_table_of_every_kind_of_column(tmp_path):
+    columns = {
+        "text": ["é,ü", None, "=1"],
+        "float": np.array([0.5, np.nan, -3], np.float32),
+        "whole": pd.array([7, None, 0], "Int64"),
+        "long": [12345678901234567, 1, -1],
+        "flag": [True, False, True],
+    }
+    write_table(pd.DataFrame(columns), tmp_path / "table.csv")
+    assert (tmp_path / "table.csv").read_text("utf-8") == (
+        'text,float,whole,long,flag\n"é,ü",0.5,7,12345678901234567,True\n,,,1,False\n\'=1,-3,0,-1,True\n'
+    )
