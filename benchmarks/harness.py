@@ -8,7 +8,7 @@ import subprocess
 import sys
 import tempfile
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -24,7 +24,8 @@ _LAUNCHER = """
 import resource, subprocess, sys, time
 start = time.perf_counter()
 status = subprocess.run(sys.argv[1:], stdout=sys.stderr).returncode
-print(time.perf_counter() - start, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss, status)
+used = resource.getrusage(resource.RUSAGE_CHILDREN)
+print(time.perf_counter() - start, used.ru_maxrss, status, used.ru_utime + used.ru_stime)
 """
 
 
@@ -34,6 +35,7 @@ class Timing:
     gigabytes: float
     output: str
     summary: dict | None = None
+    cpu_seconds: float = 0.0
 
 
 def timed(*command, statuses=(0,), cwd=None) -> Timing:
@@ -43,8 +45,9 @@ def timed(*command, statuses=(0,), cwd=None) -> Timing:
     )
     if done.returncode or int(done.stdout.split()[2]) not in statuses:
         raise SystemExit(f"{' '.join(map(str, command))} failed:\n{done.stderr[-3000:]}")
-    seconds, peak, _ = done.stdout.split()
-    return Timing(float(seconds), int(peak) * (1 if sys.platform == "darwin" else 1024) / 1e9, done.stderr)
+    seconds, peak, _, cpu = done.stdout.split()
+    gigabytes = int(peak) * (1 if sys.platform == "darwin" else 1024) / 1e9
+    return Timing(float(seconds), gigabytes, done.stderr, cpu_seconds=float(cpu))
 
 
 def genomerit(*arguments, statuses=(0,)) -> Timing:
@@ -52,7 +55,7 @@ def genomerit(*arguments, statuses=(0,)) -> Timing:
     with tempfile.TemporaryDirectory(dir=WORK) as scratch:
         out = Path(scratch, "out")
         timing = timed(sys.executable, "-m", "genomerit", *arguments, "--out", out, "--quiet", statuses=statuses)
-        return Timing(timing.seconds, timing.gigabytes, timing.output, json.loads((out / "summary.json").read_text()))
+        return replace(timing, summary=json.loads((out / "summary.json").read_text()))
 
 
 def peer(name: str) -> str | None:

@@ -140,9 +140,16 @@ def label_haplotypes(genotypes: Genotypes, blocks: Blocks, known: Dictionary | N
     """(blocks, individuals, 2) labels and their dictionary: the `known` haplotypes, then new ones as they are met."""
     require_phase(genotypes, blocks)
     known = known or Dictionary(blocks, np.zeros(len(blocks), np.intp), np.empty(0, np.uint32))
+    # A block seldom has so many haplotypes that its labels need the wider type, which doubles their memory.
+    labels, met = _labelled(genotypes, blocks, known, np.uint16)
+    kind = _label_type(int(met.counts.max()) + 1)
+    return (labels, met) if kind == np.uint16 else _labelled(genotypes, blocks, known, kind)
+
+
+def _labelled(genotypes: Genotypes, blocks: Blocks, known: Dictionary, kind: type) -> tuple[Array, Dictionary]:
     rows, widths, counts, known_offsets = genotypes.shape[0], key_widths(blocks), known.counts.copy(), known.key_offsets
     most = 2 * rows + int(counts.max()) + 1
-    labels = np.empty((len(blocks), rows, 2), _label_type(most))
+    labels: Array = np.empty((len(blocks), rows, 2), kind)
     phase = genotypes.phase or Packed.zeros(*genotypes.shape)
 
     def work(piece: slice) -> Array:

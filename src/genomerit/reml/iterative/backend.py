@@ -1,0 +1,187 @@
+"""The iterative backend: it grows a subspace while the variances settle, and then probes the error variances."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from scipy import linalg, sparse
+
+from genomerit.compute.arrays import Floats, Indexes, ratio
+from genomerit.errors import InputError
+from genomerit.reml.iterative import errors, products
+from genomerit.reml.iterative.gradients import Effort, Gradients
+from genomerit.reml.iterative.low_rank import LowRankModel
+from genomerit.reml.iterative.quadrature import Quadrature
+from genomerit.reml.iterative.room import Room
+from genomerit.reml.iterative.subspace import Subspace
+from genomerit.reml.iterative.traces import EXACT_ROWS, FurtherProbes, first_probes
+from genomerit.reml.likelihood import evaluate
+from genomerit.reml.optimise import Optimum, even_start, maximise
+from genomerit.reml.system import System
+
+MOST_PASSES = 1000
+MONTE_CARLO_GOAL = 0.004
+"""Probes are added until no variance's Monte Carlo SD is above this share of the largest variance."""
+
+# Residuals, as shares of the right-hand sides. Traces and information are wrong by about the square.
+_Y_GOAL, _PROBE_GOAL, _INFORMATION_GOAL = 1e-4, 3e-3, 5e-3
+_ROUND_PASSES, _ROUND_GAIN = 8, 6.0  # the variances are estimated anew after so many passes, or such a fall in error
+_SETTLED = 0.05  # in standard errors
+_CLIMB_STEPS = 100
+
+
+@dataclass(frozen=True)
+class MonteCarlo:
+    probes: int
+    errors: Floats
+    """The SD of each θ over sets of probes."""
+
+
+class IterativeBackend:
+    large, iterative, intact, tolerance = True, True, True, _SETTLED
+
+    def __init__(self, system: System, seed: int, room: Room) -> None:
+        self.system, self.effort, self._seed, self._room = system, Effort(), seed, room
+        self.variances = even_start(system)
+        self._space, self._probes = Subspace(system, room.capacity), first_probes(system, self._stream(0))
+        self._further = FurtherProbes(system, self._stream(1))
+        self._offsets, self._origin = np.zeros(len(self.variances)), self.variances
+        self._quadrature: Quadrature | None = None
+        self._gradients: Gradients | None = None
+        self.monte_carlo: MonteCarlo | None = None
+        self.reliability_error = 0.0
+        start = np.column_stack([system.y, self._probes])
+        self._space.extend(ratio(start, np.sqrt(products.squares(start))), start.shape[1], 1e-4)
+        self.effort.add(self._space.size)
+
+    def _stream(self, purpose: int) -> np.random.Generator:
+        return np.random.default_rng([self._seed, purpose])
+
+    def maximise(self, max_iterations: int) -> Optimum:
+        """An iteration is a few passes over the genotypes, and then a climb to the subspace's own optimum."""
+        path, converged = [self.variances], False
+        while True:
+            solved = self._grow(path[-1], estimating=True, partly=True)
+            optimum = maximise(self._frozen(), _CLIMB_STEPS, path[-1])
+            path.append(optimum.point.variances)
+            step = path[-1] - path[-2]
+            if solved and step @ optimum.point.information @ step < _SETTLED**2:
+                converged = not self._add_probes(optimum)
+            if converged or len(path) > max_iterations or not self.effort.converged:
+                break
+        self.monte_carlo = self._monte_carlo(optimum)
+        point = evaluate(self, path[-1], derivatives=False)
+        if point is None:
+            raise InputError("The records' covariance matrix is too near singular for --solver iterative.")
+        point = replace(point, information=optimum.point.information)
+        return Optimum(point, converged and optimum.converged, optimum.confounded, path)
+
+    def _monte_carlo(self, optimum: Optimum) -> MonteCarlo:
+        """An error d in the traces moves θ by −½H⁻¹d."""
+        if len(self.system.y) <= EXACT_ROWS:
+            return MonteCarlo(0, np.zeros(len(self.variances)))
+        if probes := len(self._further):
+            covariance = self._further.offsets()[1]
+        else:
+            each = self._frozen(optimum.point.variances).each_trace()
+            probes, covariance = len(each), np.cov(each.T) / len(each)
+        free = np.ix_(~optimum.confounded, ~optimum.confounded)
+        response = np.zeros_like(covariance)
+        response[free] = np.linalg.pinv(optimum.point.information[free], 1e-12, hermitian=True) / 2
+        return MonteCarlo(probes, np.sqrt(abs(np.diagonal(response @ covariance @ response))))
+
+    def _add_probes(self, optimum: Optimum) -> bool:
+        variances, now = optimum.point.variances, self._monte_carlo(optimum)
+        count = self._further.worth_adding(now.errors.max() / (MONTE_CARLO_GOAL * variances.max()), now.probes)
+        if count:
+            self.variances = variances
+            self._further.add(count, self._solver(), self._frozen(variances).each_trace().mean(axis=0))
+            self._offsets, self._origin, self._quadrature = self._further.offsets()[0], variances, None
+        return bool(count)
+
+    def _frozen(self, variances: Floats | None = None) -> Quadrature:
+        """The likelihood in the subspace as it now is."""
+        if self._quadrature is None:
+            self._quadrature = Quadrature(self._space, self._probes, self._offsets, self._origin)
+        if variances is not None:
+            self._quadrature.move_to(variances)
+        return self._quadrature
+
+    def _solver(self) -> Gradients:
+        if self._gradients is None or not np.array_equal(self._gradients.variances, self.variances):
+            self._gradients = None  # let it go before its successor is made
+            model = LowRankModel(self._space, self.variances, self._frozen(self.variances).vectors, self._room)
+            self._gradients = Gradients(model, self.variances, self.effort, self._room)
+        return self._gradients
+
+    def _grow(
+        self, variances: Floats, estimating: bool = False, partly: bool = False, extra: Floats | None = None
+    ) -> bool:
+        """Until the subspace holds P times y, the probes and any `extra` vectors. False if it stopped short."""
+        space, first, enough = self._space, self._space.passes, 0.0
+        given = [(self.system.y[:, None], _Y_GOAL), (self._probes, _PROBE_GOAL)]
+        given += [] if extra is None else [(self.system.without_fixed(extra), _Y_GOAL)]
+        steady = np.hstack([ratio(own, goal * np.sqrt(products.squares(own)).clip(1e-3)) for own, goal in given])
+        while space.size < self.system.contrasts:
+            if (factor := self._factor(variances)) is None:
+                break
+            targets = np.hstack([steady, self._information_vectors(factor)]) if estimating else steady
+            solved = linalg.cho_solve(factor, space.coordinates(targets))
+            residuals = space.outside(targets - space.product(variances, solved))
+            if (error := float(np.sqrt(products.squares(residuals).max()))) <= 1:
+                return True
+            if partly and (error < enough or space.passes == first + _ROUND_PASSES):
+                return False
+            enough, self._quadrature = enough or error / _ROUND_GAIN, None
+            if space.full:
+                space.shrink(variances, targets)
+                continue
+            if space.passes >= MOST_PASSES or not space.extend(residuals, least=0.03):
+                break
+            self.effort.add(1)
+        else:
+            return True
+        self.effort.converged = False
+        return False
+
+    def _factor(self, variances: Floats) -> Any:
+        try:
+            return linalg.cho_factor(self._space.matrix(variances).T, overwrite_a=True)
+        except linalg.LinAlgError:
+            return None
+
+    def _information_vectors(self, factor: Any) -> Floats:
+        """Each VₖPy, in units of its goal."""
+        system, space = self.system, self._space
+        solved = linalg.cho_solve(factor, space.coordinates(system.y[:, None]))
+        images = system.without_fixed(products.each_image(system, space.related(solved))[:, :, 0].T)
+        sizes = np.sqrt(products.squares(images))
+        return ratio(images, _INFORMATION_GOAL * sizes.clip(1e-3 * sizes.max()))
+
+    def move_to(self, variances: Floats) -> float | None:
+        self.variances = variances
+        self._grow(variances)
+        return self._frozen().move_to(variances)
+
+    def project(self, vectors: Floats) -> Floats:
+        if not np.array_equal(vectors[:, 0], self.system.y) or vectors.shape[1] > 1:
+            self._grow(self.variances, extra=vectors)
+        return self._space.combine(self._frozen(self.variances).project(self._space.coordinates(vectors)))
+
+    def traces(self) -> Floats:
+        return self._frozen(self.variances).traces()
+
+    def sharpen(self) -> bool:
+        return False
+
+    def log_likelihood_error(self) -> float:
+        """Its Monte Carlo SD."""
+        each = self._frozen(self.variances).each_log_determinant()
+        return 0.0 if len(self.system.y) <= EXACT_ROWS else float(each.std(ddof=1) / np.sqrt(len(each)) / 2)
+
+    def fixed_variances(self, combinations: sparse.csr_array) -> Floats:
+        return errors.fixed_variances(self._solver(), self.system.basis.restated(combinations), self._stream(2))
+
+    def explained(self, individuals: Indexes) -> Floats:
+        found, self.reliability_error = errors.explained(self._solver(), individuals, self._stream(3))
+        return found

@@ -1,0 +1,206 @@
+"""A model that is close to the real one and can be solved outright: each K becomes UUᵀ + diag(D).
+
+U is Nyström's approximation from the subspace's leading directions, so it costs no pass over the genotypes. The model
+is y = Hβ + e, with H = [ZU(√C ⊗ I), X] and var(e) = S, which has a small block for each individual. It preconditions
+the conjugate gradients, and gives the first guess at every error variance.
+"""
+
+import operator
+from dataclasses import dataclass
+from functools import reduce
+from typing import Self
+
+import numpy as np
+from scipy import linalg, sparse
+
+from genomerit.compute import dense, executor
+from genomerit.compute.arrays import Array, Floats, Indexes
+from genomerit.reml.iterative import products
+from genomerit.reml.iterative.products import single, times
+from genomerit.reml.iterative.room import Room
+from genomerit.reml.iterative.subspace import Subspace
+from genomerit.reml.structure import Slot, Structure
+from genomerit.reml.system import System
+
+_LARGEST_BLOCK = 64
+_ROWS_A_PIECE = 4096
+_DIRECTIONS_A_PIECE = 32
+
+
+@dataclass(frozen=True, eq=False)
+class _Part:
+    structure: Structure
+    covariance: Floats
+    factor: Array
+    """U."""
+    remainder: Floats
+    """D."""
+
+    @classmethod
+    def of(cls, structure: Structure, covariance: Floats, sketch: Array, image: Array) -> Self:
+        """From some columns Ω over the levels, and KΩ."""
+        diagonal, core = structure.term.diagonal(), times(sketch.T, image)
+        lengths = np.sqrt(core.diagonal().clip(1e-30))
+        values, turn = linalg.eigh(core / lengths / lengths[:, None])
+        sound = values > 1e-4 * max(values[-1], 1)
+        turn = turn[:, sound] / np.sqrt(values[sound]) / lengths[:, None]
+        factor = _single_product(image, turn)
+        values, turn = linalg.eigh(times(factor.T, factor)) if sound.any() else (np.empty(0), np.empty((0, 0)))
+        # As in probabilistic PCA, each direction leaves the rest's mean eigenvalue to D. Were unrelated individuals'
+        # flat spectrum kept in U, it would invent relationships.
+        floor = max(diagonal.sum() - values.sum(), 0) / max(len(diagonal) - len(values), 1)
+        kept = values > max(1.2 * floor, 1e-6 * values.max(initial=0))
+        factor = _single_product(factor, turn[:, kept] * np.sqrt(1 - floor / values[kept]))
+        return cls(structure, covariance, factor, (diagonal - products.squares(factor.T)).clip(0))
+
+    @property
+    def root(self) -> Floats:
+        """A square root of C, without null columns."""
+        values, vectors = linalg.eigh(self.covariance)
+        kept = values > 1e-9 * values[-1].clip(1e-30)
+        return np.asarray(vectors[:, kept] * np.sqrt(values[kept]))
+
+    @property
+    def width(self) -> int:
+        return int(self.root.shape[1] * self.factor.shape[1])
+
+    def loadings(self, a: int, levels: Indexes) -> Array:
+        """The regression of slot a's effects at some levels on this part's share of β."""
+        return np.asarray(single(self.root[a, :, None]) * self.factor[levels, None]).reshape(len(levels), self.width)
+
+
+class LowRankModel:
+    def __init__(self, space: Subspace, variances: Floats, eigenvectors: Floats, room: Room) -> None:
+        """`eigenvectors` are T's, from the smallest eigenvalue up."""
+        self.system = system = space.system
+        leading = eigenvectors[:, ::-1][:, : room.rank(sum(len(own.slots) for own in system.random))]
+        sketches = _sketches(space, leading)
+        self._parts = [_Part.of(own, own.covariance(variances), *sketches.pop(0)) for own in system.random]
+        self._inverse = _block_inverse(system, self._parts, variances)
+        stops = np.cumsum([own.width for own in self._parts]).tolist()
+        self._columns = [slice(stop - own.width, stop) for own, stop in zip(self._parts, stops, strict=True)]
+        self._random = stops[-1]
+        self._design = self._whole_design()
+        size = self._design.shape[1]
+        self._factor = np.diag((np.arange(size) < self._random).astype(np.float64))
+        """Of the precision of β."""
+        for rows in executor.spans(len(system.y), _ROWS_A_PIECE):
+            weighted = self._inverse[rows].astype(np.float32) @ self._design
+            self._factor += times(self._design[rows].T, weighted)
+        # Rounding must not make the preconditioner indefinite.
+        ridge, precision = 1e-7, self._factor.copy()
+        while not dense.factor_in_place(self._factor):
+            ridge *= 10
+            self._factor = precision + ridge * np.diag(precision.diagonal())
+
+    def _whole_design(self) -> Array:
+        basis = self.system.basis.matrix
+        design = np.zeros((len(basis), self._random + basis.shape[1]), np.float32)
+        design[:, self._random :] = basis
+        for part, columns in zip(self._parts, self._columns, strict=True):
+            for a, slot in enumerate(part.structure.slots):
+                for rows in executor.spans(len(slot.levels), _ROWS_A_PIECE):
+                    own = part.loadings(a, slot.levels[rows]) * single(slot.loadings[rows, None])
+                    design[slot.rows, columns][rows] += own
+        return design
+
+    def project(self, vectors: Floats) -> Floats:
+        """This model's P @ vectors."""
+        weighted = self._inverse @ vectors
+        half = dense.solve_factor(self._factor, times(self._design.T, weighted))
+        fitted = times(self._design, dense.solve_factor(self._factor, half, transposed=True))
+        return self.system.without_fixed(weighted - self._inverse @ fitted)
+
+    def fixed_errors(self, combinations: Floats) -> Array:
+        """J, where JJᵀ is the covariance of the errors of some combinations of the coefficients of X's basis."""
+        return single(dense.solve_factor(self._factor[self._random :, self._random :].copy(), combinations).T)
+
+    def genetic_errors(self, individuals: Indexes) -> tuple[Array, Floats]:
+        """J and E, where the genetic slots' errors have the covariance JJᵀ, plus E within an individual.
+
+        J is (slots, individuals, rank) and E is (individuals, slots, slots).
+        """
+        parts = [own for own in zip(self._parts, self._columns, strict=True) if own[0].structure in self.system.genetic]
+        count, factor = len(self.system.genetic_slots), single(self._factor)
+        shared = np.empty((count, len(individuals), len(factor)), np.float32)
+        own = np.zeros((len(individuals), count, count))
+        crosses: list[sparse.csr_array] = []
+        for part, columns in parts:
+            at = slice(len(crosses), len(crosses) + len(part.covariance))
+            own[:, at, at] = part.remainder[individuals, None, None] * part.covariance
+            incidences = [_incidence(self.system, part.structure, slot) for slot in part.structure.slots]
+            for a, row in enumerate(part.covariance):
+                # The covariance of e with what U leaves of the slot's effects.
+                cross = reduce(operator.add, map(operator.mul, incidences, row))
+                crosses.append(sparse.csr_array((cross @ sparse.diags_array(part.remainder)).T)[individuals])
+                weighted = (crosses[-1] @ self._inverse).astype(np.float32)
+                for piece in executor.spans(len(individuals), _ROWS_A_PIECE):
+                    rows = -(weighted[piece] @ self._design)
+                    rows[:, columns] += part.loadings(a, individuals[piece])
+                    shared[at.start + a, piece] = dense.solve_factor(factor, rows.T, overwrite=True).T
+        for a, first in enumerate(crosses):
+            weighted = first @ self._inverse
+            own[:, a] -= np.column_stack([weighted.multiply(second).sum(axis=1) for second in crosses])
+        return shared, own
+
+
+def _single_product(matrix: Array, turn: Floats) -> Array:
+    if not turn.size:
+        return np.zeros((len(matrix), turn.shape[1]), np.float32)
+    return dense.multiply(single(turn.T), matrix.T).T
+
+
+def _sketches(space: Subspace, directions: Floats) -> list[tuple[Array, Array]]:
+    """For each random structure, Ω and KΩ. Each direction is seen through the slot in which it is strongest."""
+    random, count = space.system.random, directions.shape[1]
+    sketches = [tuple(np.empty((own.term.size, count), np.float32) for _ in range(2)) for own in random]
+    for piece in executor.spans(count, _DIRECTIONS_A_PIECE):
+        vectors, related = space.combine(directions[:, piece]), space.related(directions[:, piece])
+        for structure, image, kept in zip(random, related, sketches, strict=False):
+            sketch = structure.gather(vectors)
+            chosen = np.einsum("lak,lak->ak", sketch, image).argmax(axis=0), np.arange(vectors.shape[1])
+            kept[0][:, piece], kept[1][:, piece] = sketch[:, *chosen], image[:, *chosen]
+    return [(sketch, image) for sketch, image in sketches]
+
+
+def _over_all_rows(system: System, slot: Slot) -> tuple[Indexes, Floats]:
+    padding = slot.rows.start, len(system.y) - slot.rows.stop
+    return np.pad(slot.levels, padding), np.pad(slot.loadings, padding)
+
+
+def _incidence(system: System, structure: Structure, slot: Slot) -> sparse.csr_array:
+    levels, loadings = _over_all_rows(system, slot)
+    return sparse.csr_array((loadings, levels, np.arange(len(levels) + 1)), shape=(len(levels), structure.term.size))
+
+
+def _blocks(system: System) -> list[Indexes]:
+    """The rows of each individual, as a (blocks, size) array for each size."""
+    owners = -1 - np.arange(len(system.y))
+    for slot in system.genetic[0].slots:
+        levels, loadings = _over_all_rows(system, slot)
+        owners = np.where((owners < 0) & (loadings != 0), levels, owners)
+    order = np.argsort(owners, kind="stable")
+    places = np.arange(len(order)) - np.searchsorted(owners[order], owners[order])
+    starts = np.flatnonzero(places % _LARGEST_BLOCK == 0)
+    sizes = np.diff(starts, append=len(order))
+    return [order[starts[sizes == size, None] + np.arange(size)] for size in np.unique(sizes)]
+
+
+def _block_inverse(system: System, parts: list[_Part], variances: Floats) -> sparse.csr_array:
+    """S⁻¹. What the remainders say about different individuals' rows is left out."""
+    remainders = [*(own.remainder for own in parts), system.residual.term.diagonal()]
+    entries = []
+    for rows in _blocks(system):
+        blocks = np.zeros((*rows.shape, rows.shape[1]))
+        for structure, remainder in zip(system.structures, remainders, strict=True):
+            whole = (_over_all_rows(system, slot) for slot in structure.slots)
+            slots = [(levels[rows], loadings[rows]) for levels, loadings in whole]
+            for a, b, parameter in structure.pairs:
+                (levels, loadings), (other_levels, other_loadings) = slots[a], slots[b]
+                left = variances[parameter] * loadings * remainder[levels]
+                blocks += left[:, :, None] * other_loadings[:, None] * (levels[:, :, None] == other_levels[:, None])
+        entries.append(
+            [own.ravel() for own in np.broadcast_arrays(np.linalg.inv(blocks), rows[:, :, None], rows[:, None])]
+        )
+    values, first, second = map(np.concatenate, zip(*entries, strict=True))
+    return sparse.csr_array((values, (first, second)), shape=(len(system.y), len(system.y)))

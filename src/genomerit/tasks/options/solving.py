@@ -1,0 +1,29 @@
+"""Options for the plan: which solver does the work, and within how much memory."""
+
+import numbers
+import re
+from dataclasses import dataclass
+from typing import Any
+
+from genomerit.tasks.options.base import Options, one_of, option
+
+SOLVERS = ("auto", "dense", "iterative", "sparse")
+
+
+def size_in_bytes(value: Any) -> int:
+    """From text such as 8GB, 500M or 1.5GiB, or from a number of bytes."""
+    if isinstance(value, numbers.Real):
+        size = float(value)
+    elif match := re.fullmatch(r"(\d+\.?\d*|\.\d+) ?([KMGT])(I?)B?", str(value).strip().upper()):
+        size = float(match[1]) * (1024 if match[3] else 1000) ** (1 + "KMGT".index(match[2]))
+    else:
+        raise ValueError("Give a size with its unit, such as 8GB or 500MB.")
+    if not 1e6 <= size < 1e20:
+        raise ValueError("Give a size of at least 1MB, such as 8GB.")
+    return int(size)
+
+
+@dataclass(frozen=True, kw_only=True)
+class SolverOptions(Options):
+    solver: str = option("auto", one_of(*SOLVERS), "NAME", "GBLUP's: auto, dense, iterative or (for pedigrees) sparse.")
+    memory: int | None = option(None, size_in_bytes, "SIZE", "Such as 8GB. Default: what this process may use.")
