@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from genomerit.tasks.inputs import read_genotypes as read_genotypes
     from genomerit.tasks.mate import mate as mate
     from genomerit.tasks.outcome import Results as Results
+    from genomerit.tasks.parentage import parentage as parentage
     from genomerit.tasks.phase import phase as phase
     from genomerit.tasks.predict import predict as predict
     from genomerit.tasks.qc import qc as qc
@@ -45,6 +46,7 @@ _HOMES = {
     "gvchap": "tasks.gvchap",
     "load": "tasks.fit",
     "mate": "tasks.mate",
+    "parentage": "tasks.parentage",
     "phase": "tasks.phase",
     "qc": "tasks.qc",
     "predict": "tasks.predict",

@@ -9,7 +9,18 @@ import click
 import genomerit
 from genomerit.cli.display import show
 from genomerit.errors import InputError
-from genomerit.tasks.options import base, fitting, mating, preparation, ranking, reading, simulating, terms, validating
+from genomerit.tasks.options import (
+    base,
+    fitting,
+    mating,
+    parentage,
+    preparation,
+    ranking,
+    reading,
+    simulating,
+    terms,
+    validating,
+)
 
 BAD_INPUT, UNCONVERGED, INTERRUPTED = 2, 3, 130
 
@@ -18,6 +29,7 @@ _COMMANDS: dict[str, tuple[str, type[base.Options], str]] = {
     "fit": ("GENOTYPES PHENOTYPES", fitting.FitOptions, "Estimate variances, effects and breeding values."),
     "predict": ("FIT_DIR GENOTYPES", preparation.PredictOptions, "Score new candidates from a saved fit."),
     "validate": ("GENOTYPES PHENOTYPES", validating.ValidateOptions, "Cross-validate models and rank them."),
+    "parentage": ("GENOTYPES", parentage.ParentageOptions, "Check recorded parents, and find the true ones."),
     "rank": ("FIT_DIR...", ranking.RankOptions, "Rank individuals on an index of traits."),
     "mate": ("FIT_DIR", mating.MateOptions, "Plan matings for the most gain under a limit on inbreeding."),
     "simulate": ("", simulating.SimulateOptions, "Simulate a population with genotypes, records and true values."),

@@ -1,6 +1,6 @@
-"""float32 logarithms, exponentials and sines as plain arithmetic, which vectorises where library calls do not.
+"""Bit counts and float32 logarithms, exponentials and sines as plain arithmetic, which vectorises.
 
-Each is a truncated series after range reduction, good to about two units in the last place.
+Each float is a truncated series after range reduction, good to about two units in the last place.
 """
 
 from typing import Any
@@ -67,3 +67,12 @@ def exponential(bits: Any) -> Any:
     u = (f32(low) + HALF) * f32(2.0**-31)  # below one half; one more bit picks u or 1 − u
     upper = (bits & 0x40000000) != 0
     return -_log(u if upper else ONE - u, u - ONE if upper else -u)
+
+
+@helper
+def bit_count(bits: Any) -> int:
+    """Of a uint64. Written out in full, which the compiler turns into one instruction."""
+    x = bits - ((bits >> np.uint64(1)) & np.uint64(0x5555555555555555))
+    x = (x & np.uint64(0x3333333333333333)) + ((x >> np.uint64(2)) & np.uint64(0x3333333333333333))
+    x = (x + (x >> np.uint64(4))) & np.uint64(0x0F0F0F0F0F0F0F0F)
+    return int(np.int64((x * np.uint64(0x0101010101010101)) >> np.uint64(56)))

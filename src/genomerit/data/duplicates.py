@@ -8,7 +8,8 @@ import numpy as np
 
 from genomerit.compute import executor
 from genomerit.compute.arrays import Array, Floats, Indexes, Mask, ratio
-from genomerit.compute.jit import inline, kernel
+from genomerit.compute.elementary import bit_count
+from genomerit.compute.jit import kernel
 from genomerit.compute.packed import LOW_BITS, MISSING, Packed
 from genomerit.data.gaps import gap_bits
 
@@ -16,28 +17,18 @@ DIFFERENCE_SHARE = 0.1
 LEAST_MARKERS = 50
 _MOST_MARKERS = 2048
 _LEAST_DIFFERENCE = 0.1  # a marker at which random pairs differ less often tells little
-_LOW_BITS = np.uint64(0x5555555555555555)
 _STRIDE = 64
-
-
-@inline
-def _bits(low_bits: np.uint64) -> np.uint64:
-    """How many are set. Written out in full, which the compiler turns into one instruction."""
-    x = low_bits - ((low_bits >> np.uint64(1)) & _LOW_BITS)
-    x = (x & np.uint64(0x3333333333333333)) + ((x >> np.uint64(2)) & np.uint64(0x3333333333333333))
-    x = (x + (x >> np.uint64(4))) & np.uint64(0x0F0F0F0F0F0F0F0F)
-    return (x * np.uint64(0x0101010101010101)) >> np.uint64(56)
 
 
 @kernel
 def _first_matches(codes: Array, called: Array, hopeless: Array, limit: float, rows: Indexes, out: Indexes) -> None:
     for row in rows:
         for other in range(row):
-            shared = differing = np.uint64(0)
+            shared = differing = 0
             for word in range(len(codes)):
                 both, change = called[word, row] & called[word, other], codes[word, row] ^ codes[word, other]
-                shared += _bits(both)
-                differing += _bits((change | (change >> np.uint64(1))) & both)
+                shared += bit_count(both)
+                differing += bit_count((change | (change >> np.uint64(1))) & both)
                 if differing > hopeless[shared]:
                     break
             else:
@@ -71,7 +62,7 @@ def find_duplicates(calls: Packed, usable: Mask, order: Indexes) -> Indexes | No
     codes, called = _doubled(words.words), _doubled(made)
     limit = DIFFERENCE_SHARE * difference
     expected = limit * np.arange(len(markers) + 1)
-    hopeless = (expected + 4 * np.sqrt(expected) + 3).astype(np.uint64)  # for a pair at the limit, 4 SDs and more
+    hopeless = (expected + 4 * np.sqrt(expected) + 3).astype(np.int64)  # for a pair at the limit, 4 SDs and more
     first = np.arange(calls.rows)
     pieces = [np.arange(piece.start, piece.stop) for piece in executor.spans(calls.rows, 512)]
     executor.run(lambda rows: _first_matches(codes, called, hopeless, limit, rows, first), pieces)

@@ -12,7 +12,7 @@ import pandas as pd
 
 from genomerit import progress
 from genomerit.compute.arrays import Array, Floats, Indexes, Mask, ratio
-from genomerit.compute.packed import MISSING
+from genomerit.compute.packed import MISSING, Packed
 from genomerit.data.duplicates import LEAST_MARKERS, concordances, find_duplicates
 from genomerit.data.genotypes import HETEROZYGOUS, Genotypes
 from genomerit.data.hardy_weinberg import hardy_weinberg_p
@@ -101,9 +101,7 @@ class Review:
     def duplicate_of(self) -> Indexes:
         """-1 for none. Individuals that pass the other filters come first, so that one of each set can be kept."""
         order = np.argsort(~_passing(self._own_faults, self.genotypes.shape[0]), kind="stable")
-        if (found := find_duplicates(self.genotypes.calls, self.autosomal & ~self.unwanted, order)) is None:
-            progress.warn(f"Duplicates were not looked for, since fewer than {LEAST_MARKERS} markers vary enough.")
-        return np.full(len(order), -1) if found is None else found
+        return duplicates_among(self.genotypes.calls, self.autosomal & ~self.unwanted, order)
 
     @cached_property
     def sample_faults(self) -> Faults:
@@ -242,6 +240,13 @@ class Review:
         measures = {"id": ids, "missing": self.sample_missing, "heterozygosity": self.heterozygosity}
         table = _verdicts(measures | {"duplicate_of": np.append(ids, "")[self.duplicate_of]}, self.sample_faults)
         return table.assign(concordance=concordances(self.genotypes.calls, self.duplicate_of))
+
+
+def duplicates_among(calls: Packed, usable: Mask, order: Indexes) -> Indexes:
+    """As `find_duplicates`, but where it cannot tell, there is a warning and all are −1."""
+    if (found := find_duplicates(calls, usable, order)) is None:
+        progress.warn(f"Duplicates were not looked for, since fewer than {LEAST_MARKERS} markers vary enough.")
+    return np.full(len(order), -1) if found is None else found
 
 
 def _passing(faults: Faults, size: int) -> Mask:

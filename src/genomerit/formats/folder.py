@@ -47,6 +47,14 @@ def check_destination(folder: Path, command: str) -> list[str]:
     return [name for name in present if name in summary.get("files", ())]
 
 
+def spare_inputs(out: Path, command: str, read: list[Path]) -> None:
+    """Refuse a run that would replace a file that it reads."""
+    replaced = [out / name for name in check_destination(out, command)]
+    for own in read:
+        if own.exists() and any(own.samefile(other) for other in replaced):
+            raise InputError(f"{own} is the input, and the results would replace it. Choose another folder than {out}.")
+
+
 def partial_path(beside: Path) -> Path:
     """A temporary name on the same file system, from which a rename is atomic."""
     return beside / f"{_PARTIAL}{uuid.uuid4().hex[:12]}"

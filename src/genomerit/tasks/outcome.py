@@ -22,7 +22,14 @@ if TYPE_CHECKING:
 PathLike = str | os.PathLike[str]
 
 REPORT = "report.html"
-_REPORTS = {"fit": "fit", "validate": "validation", "qc": "quality", "rank": "ranking", "mate": "mating"}
+_REPORTS = {
+    "fit": "fit",
+    "validate": "validation",
+    "qc": "quality",
+    "rank": "ranking",
+    "parentage": "parentage",
+    "mate": "mating",
+}
 """The module of `genomerit.report` that lays out each command's page."""
 
 

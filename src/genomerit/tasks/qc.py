@@ -50,7 +50,7 @@ class Quality(Results):
         return self.figures()["qc"]
 
     def save(self, out: PathLike) -> None:
-        _spare_inputs(path(out), self._read)
+        folder.spare_inputs(path(out), "qc", self._read)
         super().save(out)
 
     def _write_other_files(self, staging: Path, summary: dict[str, Any]) -> None:
@@ -72,7 +72,7 @@ def qc(genotypes: inputs.GenotypeSource, **options: Any) -> Quality:
     parsed = QcOptions.parse(options)
     with running("qc", parsed, genotypes=genotypes) as summary:
         if parsed.out is not None:
-            _spare_inputs(parsed.out, input_files(genotypes, parsed))
+            folder.spare_inputs(parsed.out, "qc", input_files(genotypes, parsed))
         if parsed.to is not None and not registry.FORMATS[registry.format_to_write(Path(), parsed.to)].suffixes:
             raise InputError(
                 f"qc cannot write {parsed.to}. Leave out --to, and pass its result to `genomerit convert`."
@@ -88,13 +88,6 @@ def qc(genotypes: inputs.GenotypeSource, **options: Any) -> Quality:
         summary["options"]["hwe"] = review.applied.hwe
         progress.say(f"Kept {review.kept_samples.sum():,} individuals and {review.kept_markers.sum():,} markers.")
         return result.saved_to(parsed.out)
-
-
-def _spare_inputs(out: Path, read: list[Path]) -> None:
-    replaced = [out / name for name in folder.check_destination(out, "qc")]
-    for own in read:
-        if own.exists() and any(own.samefile(other) for other in replaced):
-            raise InputError(f"{own} is the input, and the results would replace it. Choose another folder than {out}.")
 
 
 def _lossless_format(genotypes: Genotypes) -> str:

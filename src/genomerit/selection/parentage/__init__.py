@@ -1,0 +1,1 @@
+"""Checking recorded parents against genotypes, and finding the true ones."""
