@@ -7,6 +7,7 @@ from pedigrees import random_pedigree, single_step, tabular
 from genomerit.errors import InputError
 from genomerit.tasks.pedigree_input import pedigree_from
 from genomerit.terms.pedigree import PedigreeTerm
+from genomerit.terms.single_step import SingleStepTerm
 from genomerit.terms.term import GeneticTerm
 
 OPTIONS = [{}, {"blend": 0.3, "tuning": "none"}, {"blend": 0, "tuning": "none"}, {"blend": 0, "markers": 20}]
@@ -25,11 +26,14 @@ def check_term(term, K):
         assert_allclose(term.block(rows, columns), K[np.ix_(rows, columns)], atol=1e-10)
     assert term.invertible == (np.linalg.matrix_rank(K, 1e-9) == len(K) == len(term.pedigree))
     if term.invertible:
-        precision = term.precision()
-        inverse, size = precision.matrix.toarray(), len(precision.corner)
-        inverse[:size, :size] += np.tril(precision.corner) + np.tril(precision.corner, -1).T
+        inverse, log_determinant = term.precision.matrix.toarray(), term.precision.log_determinant
+        if isinstance(term, SingleStepTerm):
+            inverse[: term.genotyped, : term.genotyped] += (
+                np.tril(term.corner.matrix) + np.tril(term.corner.matrix, -1).T
+            )
+            log_determinant += term.corner.log_determinant
         assert_allclose(inverse @ K, np.eye(len(K)), atol=1e-8)
-        assert_allclose(precision.log_determinant, np.linalg.slogdet(K)[1])
+        assert_allclose(log_determinant, np.linalg.slogdet(K)[1])
 
 
 @pytest.mark.parametrize("size", [60, 130])

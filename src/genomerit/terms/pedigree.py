@@ -14,13 +14,10 @@ from genomerit.data.pedigree import Pedigree
 
 @dataclass(frozen=True, eq=False)
 class Precision:
-    """K⁻¹: a sparse matrix, plus a dense one over the first levels."""
-
     matrix: sparse.csr_array
-    corner: Floats
-    """Its lower triangle."""
+    """A⁻¹."""
     log_determinant: float
-    """Of K."""
+    """Of A."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -76,9 +73,10 @@ class PedigreeTerm:
 
     @property
     def invertible(self) -> bool:
-        """Whether `precision` exists."""
+        """Whether K⁻¹ can be had from `precision`."""
         return self.whole
 
+    @cached_property
     def precision(self) -> Precision:
-        inverse = self.pedigree.inverse[self.positions][:, self.positions]
-        return Precision(inverse, np.empty((0, 0)), self.pedigree.log_determinant)
+        """In the order of the levels."""
+        return Precision(self.pedigree.inverse[self.positions][:, self.positions], self.pedigree.log_determinant)

@@ -4,7 +4,7 @@ With 2 for the genotyped animals and Gₜ for their blended and tuned G,
 H = A + A·₂ A₂₂⁻¹ (Gₜ − A₂₂) A₂₂⁻¹ A₂·, and H⁻¹ = A⁻¹ + Gₜ⁻¹ − A₂₂⁻¹ in their corner.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Self
 
@@ -16,7 +16,7 @@ from genomerit.compute.arrays import Array, Floats, Indexes
 from genomerit.compute.resources import require_memory
 from genomerit.data.pedigree import Pedigree
 from genomerit.errors import InputError
-from genomerit.terms.pedigree import PedigreeTerm, Precision
+from genomerit.terms.pedigree import PedigreeTerm
 from genomerit.terms.term import GenomicTerm
 
 _COLUMNS_A_PIECE, _COLUMNS_A_PASS = 512, 32
@@ -46,6 +46,15 @@ class Tuning:
             )
         slope = float((target[0] - target[1]) / (blended[0] - blended[1]))
         return cls(float(target[1] - slope * blended[1]), slope * (1 - blend), slope * blend)
+
+
+@dataclass(frozen=True, eq=False)
+class Corner:
+    """What the genotypes add to A⁻¹ and to log|A|."""
+
+    matrix: Floats
+    """The lower triangle of Gₜ⁻¹ − A₂₂⁻¹."""
+    log_determinant: float
 
 
 @dataclass(frozen=True, eq=False)
@@ -174,22 +183,26 @@ class SingleStepTerm(PedigreeTerm):
     def invertible(self) -> bool:
         return self.whole and (self.tuning.polygenic > 1e-4 or self.tuned_factor is not None)
 
-    def precision(self) -> Precision:
+    def tuned_inverse(self) -> Floats:
+        """The lower triangle of Gₜ⁻¹, as a new array."""
         if self.tuned_factor is None:
             raise InputError("G is singular, so the single-step equations do not exist. Give a larger --blend.")
-        plain = super().precision()
-        shift = dense.log_determinant(self.tuned_factor) - dense.log_determinant(self.pedigree_factor)
-        return replace(plain, corner=self._corner, log_determinant=plain.log_determinant + shift)
+        dense.invert_in_place(inverse := self.tuned_factor.copy())
+        return inverse
+
+    def tuned_diagonal(self) -> Floats:
+        tuning, related = self.tuning, 1 + self.pedigree.inbreeding[self._anchors]
+        return tuning.mean + tuning.genomic * self.genomic.diagonal() + tuning.polygenic * related
 
     @cached_property
-    def _corner(self) -> Floats:
+    def corner(self) -> Corner:
         self._require_squares(2)
-        corner, other = np.array(self.tuned_factor), self.pedigree_factor.copy()
         with progress.stage("relationships"):
-            dense.invert_in_place(corner)
+            matrix, other = self.tuned_inverse(), self.pedigree_factor.copy()
             dense.invert_in_place(other)
-        corner -= other
-        return corner
+        matrix -= other
+        assert self.tuned_factor is not None
+        return Corner(matrix, dense.log_determinant(self.tuned_factor) - dense.log_determinant(self.pedigree_factor))
 
     def back_solve(self, values: Floats) -> BackSolution:
         """From all the levels' values. With Gₜr = u₂, each part is its share of Gₜ times r (Wang et al. 2012)."""

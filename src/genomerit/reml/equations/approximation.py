@@ -1,0 +1,103 @@
+"""Approximate reliabilities, for equations that are too large to invert.
+
+Each animal's own information is what its records leave after the other effects are absorbed. That is spread through
+the pedigree. In single-step, the genotyped animals' share of it is then solved exactly with G, and what they gain is
+spread through the pedigree in turn (Liu et al. 2017).
+"""
+
+from collections.abc import Callable, Iterator
+
+import numpy as np
+from scipy import sparse
+
+from genomerit.compute import dense
+from genomerit.compute.arrays import Floats, Indexes, ratio
+from genomerit.reml.equations.model import Equations, Weights, block_matrix
+from genomerit.reml.equations.propagation import Propagation, inverse
+from genomerit.terms.pedigree import PedigreeTerm
+from genomerit.terms.single_step import SingleStepTerm
+
+_ROUNDS = 3
+_MATCHING_STEPS, _DAMPING = 12, 0.7
+
+
+def approximate_reliabilities(equations: Equations, weights: Weights) -> Floats:
+    """(levels, slots, slots): I − S / Kᵢᵢ, for the independent effects v of the system's one pedigree term."""
+    (structure,) = equations.genetic
+    term = equations.system.random[structure].term
+    assert isinstance(term, PedigreeTerm)
+    own = _own_information(equations, weights, structure)[np.argsort(term.positions)]
+    spreading, variances = Propagation(term.pedigree, own.shape[-1]), (1 + term.pedigree.inbreeding)[:, None, None]
+    errors = spreading.errors(own, _ROUNDS)
+    if isinstance(term, SingleStepTerm):
+        anchors = term.positions[: term.genotyped]
+        kept = term.pedigree.ancestry(anchors)
+        among, places = Propagation(term.pedigree.take(kept), own.shape[-1]), np.searchsorted(kept, anchors)
+        plain = _information_behind(errors[anchors], among, len(kept), places, own[anchors])
+        genomic = _genomic_errors(term, plain) * variances[anchors]
+        own[anchors] = _mapped(own[anchors] + _information_behind(genomic, among, len(kept), places, plain) - plain)
+        errors = spreading.errors(own, _ROUNDS)
+        errors[anchors] = genomic
+    return np.asarray(np.eye(own.shape[-1]) - errors / variances)[term.positions]
+
+
+def _mapped(matrices: Floats, function: Callable[[Floats], Floats] = lambda values: values) -> Floats:
+    """A function of each matrix's eigenvalues, with any negative ones made zero first."""
+    if matrices.shape[-1] == 1:
+        return function(matrices.clip(0))
+    values, vectors = np.linalg.eigh(matrices)
+    return np.asarray(vectors * function(values.clip(0))[:, None] @ vectors.transpose(0, 2, 1))
+
+
+def _diagonal_blocks(matrix: sparse.csr_array, unknowns: Indexes) -> Floats:
+    return np.array([[matrix[left][:, right].diagonal() for right in unknowns] for left in unknowns]).transpose(2, 0, 1)
+
+
+def _own_information(equations: Equations, weights: Weights, structure: int) -> Floats:
+    """Each kind of other effect adds its noise to an animal's records, as it would if it were the only kind."""
+    unknowns = equations.unknowns(structure, np.arange(equations.system.random[structure].term.size))
+    whole = _diagonal_blocks(weights.information, unknowns)
+    beside = sparse.csr_array(weights.information - block_matrix(unknowns.T, whole, equations.starts[-1]))
+    rows, root = [beside[own] for own in unknowns], _mapped(whole, np.sqrt)
+    undo = _mapped(whole, lambda values: ratio(1, np.sqrt(values) * (values > 1e-12 * values.max(-1, keepdims=True))))
+    noise = np.eye(len(rows))
+    for errors in _other_errors(equations, weights):
+        lost = np.array([[(left @ errors).multiply(right).sum(axis=1) for right in rows] for left in rows])
+        shares = undo @ lost.transpose(2, 0, 1) @ undo
+        noise = noise + _mapped(shares, lambda values: values / (1 - values).clip(1e-9))
+    return np.asarray(root @ inverse(noise) @ root)
+
+
+def _other_errors(equations: Equations, weights: Weights) -> Iterator[sparse.csr_array]:
+    """For the fixed effects and then each structure: the error variances of its levels, each taken on its own."""
+    size, fixed = equations.starts[-1], np.arange(equations.starts[0])
+    yield block_matrix(fixed[:, None], 1 / weights.information.diagonal()[fixed, None, None], size)
+    for k, own in enumerate(equations.system.random):
+        unknowns = equations.unknowns(k, np.arange(own.term.size))
+        blocks = _diagonal_blocks(weights.information, unknowns) + np.eye(len(unknowns))
+        yield block_matrix(unknowns.T, inverse(blocks), size)
+
+
+def _information_behind(errors: Floats, among: Propagation, size: int, places: Indexes, start: Floats) -> Floats:
+    """The information on these animals alone that would give them these errors through the pedigree."""
+    information, wanted = np.zeros((size, *start.shape[1:])), inverse(errors)
+    information[places] = start
+    for _ in range(_MATCHING_STEPS):
+        lacking = wanted - inverse(among.errors(information, 1)[places])
+        information[places] = _mapped(information[places] + _DAMPING * lacking)
+    return information[places]
+
+
+def _genomic_errors(term: SingleStepTerm, information: Floats) -> Floats:
+    """The diagonal blocks of (information + I ⊗ Gₜ⁻¹)⁻¹, as shares of Gₜ's diagonal."""
+    size, effects, _ = information.shape
+    matrix, unknowns = term.tuned_inverse(), np.arange(size * effects).reshape(effects, size).T
+    if effects > 1:
+        matrix = np.kron(np.eye(effects), matrix)
+    rows, columns = unknowns[:, :, None], unknowns[:, None, :]
+    matrix[rows, columns] += information
+    dense.factor_in_place(matrix)
+    dense.invert_in_place(matrix)
+    return np.asarray(
+        matrix[np.maximum(rows, columns), np.minimum(rows, columns)] / term.tuned_diagonal()[:, None, None]
+    )

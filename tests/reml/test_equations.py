@@ -1,0 +1,118 @@
+"""The sparse equations against the dense backend, which has its own twin."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from pedigrees import random_pedigree, single_step
+from scipy import sparse
+
+from genomerit.compute.sparse_factor import Analysis, SparseFactor
+from genomerit.errors import InputError
+from genomerit.model.problem import Environments, Problem, RandomEffect
+from genomerit.reml import estimator
+from genomerit.reml.equations.solver import EquationSolver, suits
+from genomerit.terms.fixed import FixedCoding, Predictors
+from genomerit.terms.pedigree import PedigreeTerm
+from genomerit.terms.term import GroupTerm
+
+SIZE = 240
+
+
+def model(*features, seed=0):
+    rng, pedigree = np.random.default_rng(seed), random_pedigree(SIZE, seed)
+    term = PedigreeTerm("pedigree", pedigree, rng.permutation(SIZE))
+    if "single-step" in features:
+        term = single_step(pedigree, 50, seed)[0]
+    animals = rng.choice(SIZE, 330 if "repeats" in features else 200, replace="repeats" in features)
+    dams = np.append(np.argsort(term.positions), -1)[pedigree.dams[term.positions[animals]]]
+    cows, root = GroupTerm("permanent", np.arange(SIZE)), np.linalg.cholesky(term.dense())
+    problems = []
+    for trait in ("milk", "fat")[: 1 + ("joint" in features)]:
+        rows = np.flatnonzero(rng.random(len(animals)) < 0.85)
+        direct, maternal = (root @ rng.normal(size=(SIZE, 2))).T * ("no variance" not in features)
+        y = (direct[animals] + rng.normal(size=len(animals)))[rows]
+        effects, environments = [RandomEffect(term, animals[rows])], None
+        if "maternal" in features:
+            effects.append(RandomEffect(term, dams[rows], "maternal", correlated_with=term.name))
+            y += np.append(maternal, 0)[dams[rows]]
+        if "repeats" in features:
+            effects.append(RandomEffect(cows, animals[rows]))
+            y += rng.normal(size=SIZE)[animals[rows]]
+        if "environments" in features:
+            environments = Environments(("dry", "wet"), rows % 2)
+            for k, name in enumerate(environments.names):
+                levels = np.where(rows % 2 == k, animals[rows], -1)
+                effects.append(RandomEffect(term, levels, f"{term.name}:{name}", pooled="gxe"))
+        herds = rng.integers(0, 6, len(rows)).astype(str).astype(object)
+        predictors = Predictors(len(rows), {"herd": herds}, {"age": rng.normal(30, 3, len(rows))})
+        coding, weights = FixedCoding.learn(predictors), rng.uniform(0.5, 2, len(animals))[rows]
+        design = coding.design(predictors)[0]
+        problems.append(Problem(trait, 50 + y, weights, design, coding.reporting(), tuple(effects), environments, rows))
+    return problems
+
+
+def variances_of(estimates):
+    if estimates[0].joint:
+        return estimates[0].joint.covariances
+    return estimator.as_matrices({name: own.variance for name, own in estimates[0].variances.items()})
+
+
+def assert_same_solutions(found, expected, atol):
+    assert_allclose(found.fixed, expected.fixed, atol=atol)
+    for name, effects in expected.effects.items():
+        assert_allclose(found.effects[name], effects, atol=atol)
+
+
+@pytest.mark.parametrize(
+    "features",
+    [
+        (),
+        ("no variance",),
+        ("repeats",),
+        ("maternal", "single-step"),
+        ("environments",),
+        ("joint", "single-step", "repeats"),
+    ],
+    ids=str,
+)
+def test_the_equations_give_the_dense_answers(features):
+    problems = model(*features)
+    assert suits(*problems)
+    expected = estimator.estimate_jointly(problems, None, None, True)
+    for found, own in zip(EquationSolver.of(problems, None).estimate(None, None, True), expected, strict=True):
+        assert found.diagnostics["converged"]
+        assert found.diagnostics["at_boundary"] == own.diagnostics["at_boundary"]
+        assert_allclose(found.diagnostics["log_likelihood"], own.diagnostics["log_likelihood"], atol=1e-7)
+        for name, variance in own.variances.items():
+            assert_allclose(list(vars(found.variances[name]).values()), list(vars(variance).values()), atol=1e-5)
+        assert_same_solutions(found, own, 1e-5)
+        assert_allclose(found.fixed_se, own.fixed_se, rtol=1e-5)
+        for name, reliabilities in own.reliabilities.items():
+            assert_allclose(found.reliabilities[name], reliabilities, atol=1e-5)
+    known = variances_of(expected)
+    for found, own in zip(EquationSolver.of(problems, known, False).estimate(known, None, True), expected, strict=True):
+        assert_same_solutions(found, own, 1e-6)
+        assert found.diagnostics["reliabilities"] == "approximate"
+
+
+def test_what_does_not_suit_is_refused():
+    (problem,) = model()
+    singular = single_step(random_pedigree(SIZE, 0), 50, 0, blend=0, tuning="none")[0]
+    effects = (RandomEffect(singular, problem.effects[0].levels),)
+    assert not suits(Problem(**{**vars(problem), "effects": effects}))
+    with pytest.raises(InputError, match="--variances"):
+        EquationSolver.of([problem], None, exact=False)
+
+
+@pytest.mark.parametrize(("size", "last"), [(1, 0), (30, 30), (700, 0), (700, 40)])
+def test_the_sparse_factor_and_its_selected_inverse(size, last):
+    rng = np.random.default_rng(size)
+    matrix = sparse.csr_array(random_pedigree(size, 1, window=200).inverse + sparse.eye_array(size))
+    chosen, block = rng.permutation(size)[:last], np.cov(rng.normal(size=(last, 50))) if last else np.empty((0, 0))
+    factor, whole = SparseFactor.of(matrix, Analysis.of(matrix, chosen), [block]), matrix.toarray()
+    whole[np.ix_(chosen, chosen)] += block
+    vectors, entries = rng.normal(size=(size, 3)), matrix.tocoo().coords
+    assert_allclose(factor.solve(vectors), np.linalg.solve(whole, vectors), atol=1e-12)
+    assert_allclose(factor.log_determinant, np.linalg.slogdet(whole)[1])
+    assert_allclose(factor.inverse_at(*entries), np.linalg.inv(whole)[entries], atol=1e-12)
+    assert SparseFactor.of(-matrix) is None
