@@ -12,31 +12,15 @@ from typing import Self
 import numpy as np
 from scipy import sparse
 from scipy.linalg import lapack
-from scipy.sparse import linalg
 
 from genomerit.compute import dense, elimination
 from genomerit.compute.arrays import Array, Floats, Indexes, Mask, offsets_of
+from genomerit.compute.ordering import LONGEST_SPARSE_COLUMN, minimum_degree
 
 HEAD_OPERATION = 60
 """What a step of the head costs, in floating-point operations of the tail."""
 
-_LONGEST_HEAD_COLUMN = 2000
 _NONE = np.empty(0, np.intp)
-
-
-def minimum_degree(pattern: sparse.csr_array, last: Indexes = _NONE) -> Indexes:
-    """An order of elimination that makes little fill, and ends with `last`."""
-    degrees = np.diff(pattern.indptr)
-    free = ~np.isin(np.arange(len(degrees)), last)
-    crowded = free & (degrees > max(100, 2 * np.sqrt(len(degrees))))  # they would come last anyway, and very slowly
-    chosen = np.flatnonzero(free & ~crowded)
-    if len(chosen):
-        graph = sparse.csc_array(pattern[chosen][:, chosen] != 0, dtype=np.float64)
-        graph = sparse.csc_array(graph + len(chosen) * sparse.eye_array(len(chosen)))
-        # scipy gives SuperLU's ordering only with a factor. An incomplete one that drops everything costs nothing.
-        nothing = linalg.spilu(graph, 1e300, 1, None, "MMD_AT_PLUS_A", 0, options={"SymmetricMode": True})
-        chosen = chosen[np.argsort(nothing.perm_c)]
-    return np.concatenate([chosen, np.flatnonzero(crowded), last])
 
 
 def _tree(pattern: sparse.csr_array, order: Indexes) -> tuple[Indexes, Indexes, Indexes]:
@@ -61,12 +45,12 @@ class Analysis:
         """The columns `last` end the tail, in that order, so any entries may be added among them."""
         order = minimum_degree(pattern, last)
         size, tree = len(order), _tree(pattern, order)
-        counts = np.where(np.arange(size) < size - len(last), 1, _LONGEST_HEAD_COLUMN)
-        elimination.count_columns(*tree, _LONGEST_HEAD_COLUMN, np.full(size, -1), counts)
+        counts = np.where(np.arange(size) < size - len(last), 1, LONGEST_SPARSE_COLUMN)
+        elimination.count_columns(*tree, LONGEST_SPARSE_COLUMN, np.full(size, -1), counts)
         longest = counts.copy()
         elimination.carry_largest(tree[2], longest)
         # The head holds whole subtrees, and as many as make the work least.
-        ranked = np.argsort(longest, kind="stable")[: np.sum(longest < _LONGEST_HEAD_COLUMN)]
+        ranked = np.argsort(longest, kind="stable")[: np.sum(longest < LONGEST_SPARSE_COLUMN)]
         costs = HEAD_OPERATION * offsets_of(counts[ranked] ** 2) + (size - np.arange(len(ranked) + 1.0)) ** 3
         head = np.isin(np.arange(size), ranked[: costs.argmin()])
         return cls(pattern, np.concatenate([order[head], order[~head]]), counts[head])

@@ -67,7 +67,7 @@ def pedigree_rows(table: Table, columns: Sequence[str] = (), groups: str | None 
         cause = "no parent is a negative number" if groups == GROUP_CODES else "that column is empty"
         raise InputError(f"--parent-groups {groups} finds no groups in {table.source}: {cause}.")
     others = [name for name in table.names if name not in names]
-    sexes = _sexes(table, sex[0]) if (sex := headed(others, "sex")) else np.full(len(table), "")
+    sexes = sexes_in(table, sex[0]) if (sex := headed(others, "sex")) else np.full(len(table), "")
     births = _births(table, birth[0]) if (birth := headed(others, "birth")) else np.full(len(table), np.nan)
     parts = (ids, sires, dams, table.lines), (sexes, births, sire_groups, dam_groups)
     ids, sires, dams, lines = (own[kept] for own in parts[0])
@@ -133,7 +133,7 @@ def _identifiers(table: Table, name: str) -> tuple[Array, Array]:
     return np.where(unknown, "", cells)[codes], groups[codes]
 
 
-def _sexes(table: Table, name: str) -> Array:
+def sexes_in(table: Table, name: str) -> Array:
     codes, cells = pd.factorize(table.text(name))
     if "0" in cells and "2" not in cells:  # coded 0 and 1, which either sex may be
         return np.full(len(table), "")

@@ -1,9 +1,11 @@
 """Weighted least squares on a sparse design, for designs with thousands of levels."""
 
+from typing import Any
+
 import numpy as np
 from scipy import sparse
-from scipy.sparse import linalg
 
+from genomerit.compute.aliasing import factored
 from genomerit.compute.arrays import Floats
 
 _FEW_COLUMNS = 8
@@ -18,8 +20,10 @@ class LeastSquares:
     def __init__(self, design: sparse.csr_array, weights: Floats) -> None:
         self.design, self.weights = quickest(design), weights
         self._transposed = quickest(sparse.csr_array(design.T))
-        normal = sparse.csc_array(design.T @ sparse.diags_array(weights) @ design)
-        self._factor = linalg.splu(normal, "MMD_AT_PLUS_A", diag_pivot_thresh=0, options={"SymmetricMode": True})
+        self._given, self._factor = design, factored(sparse.csr_array(design.T @ sparse.diags_array(weights) @ design))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self._given, self.weights)  # SuperLU's factor cannot be pickled
 
     def solve(self, weighted: Floats) -> Floats:
         """(XᵀWX)⁻¹Xᵀ @ weighted."""

@@ -7,11 +7,9 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from genomerit.compute import dense
+from genomerit.compute.aliasing import aliasing
 from genomerit.compute.arrays import Array, Floats, Mask, offsets_of
 from genomerit.data.markers import natural_key
-
-_ALIAS_TOLERANCE = 1e-10
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,17 +45,8 @@ class FixedCoding:
         ends = offsets_of(np.array([1, *(len(own) - 1 for own in levels.values()), *[1] * len(centres)]))
         coding = cls(levels, centres, np.zeros(ends[-1], np.bool_), np.zeros(ends[-1]))
         design, _ = coding._full_design(predictors)
-        gram = (design.T @ design).toarray()
-        coding.kept[dense.independent_columns(gram, list(map(slice, ends, ends[1:])), _ALIAS_TOLERANCE)] = True
-        if coding.kept.all():
-            return coding
-        kept, null = coding.kept, np.zeros(len(gram))
-        norms = np.sqrt(gram.diagonal()[~kept])
-        null[~kept] = np.random.default_rng(0).uniform(1, 2, len(norms)) / np.where(norms, norms, 1)
-        factor = gram[np.ix_(kept, kept)]
-        dense.factor_in_place(factor)
-        null[kept] = -dense.solve_factor(factor, dense.solve_factor(factor, gram[kept] @ null), transposed=True)
-        return replace(coding, null_vector=null)
+        kept, null = aliasing(sparse.csr_array(design.T @ design), list(map(slice, ends, ends[1:])))
+        return replace(coding, kept=kept, null_vector=null)
 
     def labels(self) -> list[tuple[str, str]]:
         """The effect and level of each column of the full design."""

@@ -93,7 +93,7 @@ def _genomic_errors(term: SingleStepTerm, information: Floats) -> Floats:
     size, effects, _ = information.shape
     matrix, unknowns = term.tuned_inverse(), np.arange(size * effects).reshape(effects, size).T
     if effects > 1:
-        matrix = np.kron(np.eye(effects), matrix)
+        matrix = np.asarray(np.kron(np.eye(effects), matrix), np.float64)
     rows, columns = unknowns[:, :, None], unknowns[:, None, :]
     matrix[rows, columns] += information
     dense.factor_in_place(matrix)

@@ -7,7 +7,7 @@ quantity is a stack of small symmetric matrices.
 
 import numpy as np
 
-from genomerit.compute.arrays import Floats, offsets_of, ratio
+from genomerit.compute.arrays import Floats, Indexes, offsets_of, ratio
 from genomerit.data.pedigree import Pedigree
 
 
@@ -49,7 +49,7 @@ class Propagation:
         upward, litter_sums = np.zeros_like(own_information), np.zeros_like(self._messages[0])
         averages = np.zeros_like(litter_sums)
 
-        def parents_apart_from(litters: Floats) -> Floats:
+        def parents_apart_from(litters: Indexes) -> Floats:
             """Each parent's share of the variance of the parents' mean, without this family's information."""
             parents = self._parents[:, litters]
             information = own[parents] + self._progeny[parents] - self._messages[:, litters]
