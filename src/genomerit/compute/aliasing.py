@@ -51,7 +51,9 @@ def _earliest_basis(gram: sparse.csr_array) -> Mask:
         for column, solved in zip(others[piece], factor.solve(beside[piece].toarray().T).T, strict=True):
             vector = np.zeros(len(basis))
             vector[basis], vector[column] = -solved, 1
-            while (last := int((places := np.flatnonzero(abs(vector) > _NEGLIGIBLE * abs(vector).max()))[-1])) in ending:
+            while (
+                last := int((places := np.flatnonzero(abs(vector) > _NEGLIGIBLE * abs(vector).max()))[-1])
+            ) in ending:
                 earlier, values = ending[last]
                 vector[earlier] -= vector[last] * values
             ending[last] = places, vector[places] / vector[last]

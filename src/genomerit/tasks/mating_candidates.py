@@ -11,8 +11,7 @@ import pandas as pd
 from genomerit import progress
 from genomerit.compute.arrays import Array, Floats, Indexes, Mask
 from genomerit.data.pedigree import MALE
-from genomerit.data.pedigree_columns import _sexes as sexes_in
-from genomerit.data.pedigree_columns import headed
+from genomerit.data.pedigree_columns import headed, sexes_in
 from genomerit.data.table import Table
 from genomerit.errors import InputError, some
 from genomerit.formats.layout import ID_HEADINGS, squeezed
