@@ -136,7 +136,7 @@ def planned(pool, rate, rules):
 def test_small_lists_are_the_best_of_all(seed):
     """Or, where no list is under the ceiling, the best of the lowest."""
     pool, rate = random_pool(seed, 7, 3, sexes=seed % 2, limited=seed % 3 == 0), 0.06
-    rules = random_rules(pool, seed, 0, 3)
+    rules = random_rules(pool, seed, 0.5 * (seed // 2 % 2), 1 + seed // 4)
     lists, found = [shares_of(pool, own) for own in every_list(pool, rules)], planned(pool, rate, rules)
     assert_within_rules(pool, found, rules)
     ceiling = max(rate, min(map(pool.rate, lists))) + 1e-10
@@ -180,7 +180,15 @@ def test_keeping_carriers_apart_loses_little_more_than_it_must(sexes):
 
     found, least = planned(pool, 0.01, rules), min(map(bound, np.linspace(0, 2, 9) * pool.merit.std()))
     assert_within_rules(pool, found, rules)
-    assert 0.97 * least < pool.merit @ shares_of(pool, found) <= least < 0.95 * bound(0)
+    assert 0.99 * least < pool.merit @ shares_of(pool, found) <= least < 0.95 * bound(0)
+
+
+@pytest.mark.parametrize("sexes", [True, False])
+def test_without_a_ceiling_different_crosses_are_the_best_pairs(sexes):
+    pool = random_pool(2, 60, 40, sexes)
+    rules = random_rules(pool, 0, 0.2, 1)
+    sums = np.sort((pool.merit + pool.merit[:, None])[np.triu(rules.allowed)])
+    assert pool.merit[planned(pool, 1, rules)].sum() == pytest.approx(sums[-40:].sum())
 
 
 def test_pairs_are_those_of_the_assignment_problem():

@@ -1,9 +1,10 @@
 """Contributions as whole matings. Rounding alone breaks the ceiling on coancestry, so places are then exchanged.
 
 A move gives one place in one mating to another candidate. The search takes the best single move or, failing that, the
-best two moves together: first to get under the ceiling at the least loss of merit, and then to gain merit under it.
+best two together: first to get under the ceiling at the least loss of merit, and then to gain merit under it.
 """
 
+from collections import Counter
 from dataclasses import dataclass
 
 import numpy as np
@@ -12,7 +13,7 @@ from genomerit.compute.arrays import Floats, Indexes, Mask
 from genomerit.selection.contributions import SLACK, Pool
 from genomerit.selection.pairing import PairRules
 
-_SHORTLIST = 150
+_SHORTLIST, _MOST_TRIES = 150, 30
 _LEAST_GAIN = 1e-6  # in standard deviations of merit
 
 
@@ -35,31 +36,15 @@ def rounded(pool: Pool, shares: Floats) -> Indexes:
     return places.reshape(2, -1).T.copy()
 
 
-@dataclass(frozen=True, eq=False)
-class _Moves:
-    places: Indexes
-    """In the flattened list, where place ^ 1 is the mate's."""
-    takers: Indexes
-    gains: Floats
-    rises: Floats
-    """The changes in mean merit and in mean coancestry."""
-
-    def take(self, chosen: Indexes) -> "_Moves":
-        return _Moves(self.places[chosen], self.takers[chosen], self.gains[chosen], self.rises[chosen])
-
-    def shortlist(self, excess: float) -> "_Moves":
-        """Those that lower coancestry most cheaply, and those that raise it to most profit."""
-        lowering = self.rises < -SLACK
-        if lowering.any():
-            scores = self.gains - max(np.min(self.gains[lowering] / self.rises[lowering]), 0) * self.rises
-        else:
-            scores = -self.rises if excess > SLACK else self.gains
-        sides = (np.flatnonzero(lowering), np.flatnonzero(~lowering))
-        best = [own[np.argpartition(-scores[own], min(_SHORTLIST, len(own) - 1))[:_SHORTLIST]] for own in sides]
-        return self.take(np.concatenate(best))
+def _largest(scores: Floats, count: int = _SHORTLIST) -> Indexes:
+    """Their places, the largest first."""
+    chosen = np.argpartition(-scores, count)[:count] if len(scores) > count else np.arange(len(scores))
+    return chosen[np.argsort(-scores[chosen], kind="stable")]
 
 
-def _best(gains: Floats, rises: Floats, excess: float) -> int | None:
+def _best(gains: Floats, rises: Floats, excess: float, count: int) -> Indexes:
+    """Of changes that help, in the flattened arrays. `excess` is how far the coancestry is above the ceiling."""
+    gains, rises = gains.ravel(), rises.ravel()
     if excess > SLACK:
         useful = np.flatnonzero(rises < -SLACK)
         falls = np.minimum(-rises[useful], excess)
@@ -67,87 +52,158 @@ def _best(gains: Floats, rises: Floats, excess: float) -> int | None:
     else:
         useful = np.flatnonzero((gains > _LEAST_GAIN) & (rises + excess <= SLACK))
         scores = gains[useful]
-    return int(useful[scores.argmax()]) if len(useful) else None
+    return useful[_largest(scores, count)]
+
+
+@dataclass(frozen=True, eq=False)
+class _Moves:
+    givers: Indexes
+    takers: Indexes
+    gains: Floats
+    rises: Floats
+    """The changes in mean merit and in mean coancestry."""
+
+    def price(self) -> float:
+        """The least merit that a fall in coancestry costs."""
+        lowering = self.rises < -SLACK
+        return max(float(np.min(self.gains[lowering] / self.rises[lowering])), 0) if lowering.any() else 1 / SLACK
+
+    def shortlist(self) -> "_Moves":
+        """Those that lower coancestry most cheaply, and those that raise it to most profit."""
+        scores, lowering = self.gains - self.price() * self.rises, self.rises < -SLACK
+        kept = np.concatenate([own[_largest(scores[own])] for own in map(np.flatnonzero, (lowering, ~lowering))])
+        return _Moves(self.givers[kept], self.takers[kept], self.gains[kept], self.rises[kept])
 
 
 class _Search:
+    """`parents` is the flattened list, in which place ^ 1 is the mate's."""
+
     def __init__(self, pool: Pool, matings: Indexes, rules: PairRules | None) -> None:
         self.pool, self.rules, self.parents = pool, rules, matings.flatten()
         self.uses, self.step = uses_of(pool, matings), 1 / matings.size
         self.kinship = pool.coancestry @ self.uses * self.step
+        self.pairs: Counter[frozenset[int]] = Counter()
+        self.open = rules.allowed.copy() if rules else None
+        """The pairs that may have one more mating."""
+        for one, other in matings if rules else ():
+            self._count(one, other, 1)
 
     @property
     def coancestry(self) -> float:
         return float(self.kinship @ self.uses * self.step)
 
-    def _keys(self, one: Indexes, other: Indexes) -> Indexes:
-        return np.asarray(np.minimum(one, other) * len(self.uses) + np.maximum(one, other))
+    def _count(self, one: int, other: int, change: int) -> None:
+        if self.rules and self.open is not None:
+            self.pairs[pair := frozenset((one, other))] += change
+            is_open = self.rules.allowed[one, other] and self.pairs[pair] < self.rules.repeats
+            self.open[one, other] = self.open[other, one] = is_open
 
-    def _open(self, mates: Indexes, takers: Indexes, rules: PairRules) -> Mask:
-        allowed = rules.allowed[np.ix_(mates, takers)]
-        keys, counts = np.unique(self._keys(self.parents[::2], self.parents[1::2]), return_counts=True)
-        full = keys[counts >= rules.repeats]
-        return allowed & ~np.isin(self._keys(mates[:, None], takers), full) if len(full) else allowed
+    def _seat(self, place: int, taker: int) -> None:
+        giver, mate, self.parents[place] = self.parents[place], self.parents[place ^ 1], taker
+        self._count(giver, mate, -1)
+        self._count(taker, mate, 1)
+        self.uses[giver] -= 1
+        self.uses[taker] += 1
+        self.kinship += self.step * (self.pool.coancestry[taker] - self.pool.coancestry[giver])
+
+    def _move(self, giver: int, taker: int) -> int | None:
+        """Returns the place, or None if the limits or the rules forbid it."""
+        places = np.flatnonzero(self.parents == giver)
+        if self.open is not None:
+            places = places[self.open[taker, self.parents[places ^ 1]]]
+        if not len(places) or self.uses[giver] == self.pool.least[giver] or self.uses[taker] == self.pool.most[taker]:
+            return None
+        self._seat(place := int(places[0]), taker)
+        return place
+
+    def _reach(self, givers: Indexes, takers: Indexes) -> Mask:
+        """Whether each giver has a mate that each taker may have. The givers are in order."""
+        if self.open is None or not len(givers):
+            return np.ones((len(givers), len(takers)), np.bool_)
+        places = np.flatnonzero(np.isin(self.parents, givers))
+        places = places[np.argsort(self.parents[places])]
+        bits = np.packbits(self.open[takers].T, axis=1)[self.parents[places ^ 1]]
+        bits = np.bitwise_or.reduceat(bits, np.searchsorted(self.parents[places], givers))
+        return np.unpackbits(bits, axis=1, count=len(takers)).view(np.bool_)
 
     def _single_moves(self, among: Mask) -> _Moves:
-        pool, parts = self.pool, []
-        mates = self.parents[np.arange(len(self.parents)) ^ 1]
-        _, distinct = np.unique(self.parents * len(self.uses) + (mates if self.rules else 0), return_index=True)
-        distinct = distinct[(among & (self.uses > pool.least))[self.parents[distinct]]]
-        own = self.step * pool.coancestry.diagonal()
+        pool, parts, own = self.pool, [], self.step * self.pool.coancestry.diagonal()
         for group in pool.groups:
-            places = distinct[np.isin(self.parents[distinct], group)]
-            takers = group[(among & (self.uses < pool.most))[group]]
-            givers = self.parents[places]
-            possible = givers[:, None] != takers
-            if self.rules:
-                possible &= self._open(mates[places], takers, self.rules)
+            givers, takers = (group[(among & able)[group]] for able in (self.uses > pool.least, self.uses < pool.most))
+            possible = (givers[:, None] != takers) & self._reach(givers, takers)
             rises = (own + 2 * self.kinship)[takers] + (own - 2 * self.kinship)[givers, None]
             rises -= 2 * self.step * pool.coancestry[np.ix_(givers, takers)]
             gains = pool.standard_merit[takers] - pool.standard_merit[givers, None]
             rows, columns = np.nonzero(possible)
-            parts.append((places[rows], takers[columns], self.step * gains[possible], self.step * rises[possible]))
+            parts.append((givers[rows], takers[columns], self.step * gains[possible], self.step * rises[possible]))
         return _Moves(*map(np.concatenate, zip(*parts, strict=True)))
 
-    def _best_two(self, moves: _Moves, excess: float) -> _Moves | None:
-        pool, givers, takers = self.pool, self.parents[moves.places], moves.takers
-        both = np.concatenate([takers, givers])
-        changes = np.subtract(*np.split(pool.coancestry[np.ix_(both, both)], 2))
+    def _make_two(self, moves: _Moves, excess: float) -> bool:
+        givers, takers, both = moves.givers, moves.takers, np.concatenate([moves.takers, moves.givers])
+        changes = np.subtract(*np.split(self.pool.coancestry[np.ix_(both, both)], 2))
         rises = moves.rises + moves.rises[:, None] + 2 * self.step**2 * np.subtract(*np.split(changes, 2, axis=1))
-        clash = moves.places == moves.places[:, None]
-        clash |= (givers == givers[:, None]) & (self.uses - 2 < pool.least)[givers]
-        clash |= (takers == takers[:, None]) & (self.uses + 2 > pool.most)[takers]
-        if self.rules:
-            new_pairs = self._keys(self.parents[moves.places ^ 1], takers)
-            clash |= (moves.places // 2 == moves.places[:, None] // 2) | (new_pairs == new_pairs[:, None])
-        rises[clash] = np.inf
-        best = _best((moves.gains + moves.gains[:, None]).ravel(), rises.ravel(), excess)
-        return None if best is None else moves.take(np.array(divmod(best, len(takers))))
+        rises[(givers == givers[:, None]) & (self.uses - 2 < self.pool.least)[givers]] = np.inf
+        rises[(takers == takers[:, None]) & (self.uses + 2 > self.pool.most)[takers]] = np.inf
+        for best in _best(moves.gains + moves.gains[:, None], rises, excess, _MOST_TRIES):
+            first, second = divmod(best, len(takers))
+            if (place := self._move(givers[first], takers[first])) is not None:
+                if self._move(givers[second], takers[second]) is not None:
+                    return True
+                self._seat(place, givers[first])
+        return False
+
+    def _replace_matings(self, price: float, ceiling: float) -> bool:
+        """Both parents at once, since the rules may forbid either change by itself."""
+        if self.open is None:
+            return False
+        pool, matings, K = self.pool, self.parents.reshape(-1, 2), self.pool.coancestry
+        scores = pool.standard_merit - 2 * price * self.kinship
+        spare = np.where(self.uses < pool.most, scores, -np.inf)
+        leaders = _largest(spare)
+        worth = np.where(self.open[leaders], spare[leaders, None] + spare, -np.inf).ravel()
+        rows, columns = np.divmod((best := _largest(worth))[np.isfinite(worth[best])], len(scores))
+        new, old = np.column_stack([leaders[rows], columns]), _largest(-scores[matings].sum(axis=1))
+        new = new if pool.male is None else np.where(pool.male[new[:, :1]], new, new[:, ::-1])
+        replaced, leaving = False, matings[old]
+        gains = self.step * (pool.standard_merit[new].sum(axis=1) - pool.standard_merit[leaving].sum(axis=1)[:, None])
+        own_new, own_old = (K[own[:, :, None], own[:, None]].sum(axis=(1, 2)) for own in (new, leaving))
+        squares = own_new + own_old[:, None] - 2 * K[leaving[:, None, :, None], new[:, None]].sum(axis=(2, 3))
+        while True:
+            slopes = self.kinship[new].sum(axis=1) - self.kinship[leaving].sum(axis=1)[:, None]
+            rises = 2 * self.step * slopes + self.step**2 * squares
+            rises[(self.uses[leaving] - _copies(leaving) < pool.least[leaving]).any(axis=1)] = np.inf
+            rises[:, (self.uses[new] + _copies(new) > pool.most[new]).any(axis=1) | ~self.open[tuple(new.T)]] = np.inf
+            if not len(chosen := _best(gains, rises, self.coancestry - ceiling, 1)):
+                return replaced
+            row, column = divmod(chosen[0], len(new))
+            for side in range(2):
+                self._seat(2 * old[row] + side, new[column, side])
+            squares[row], replaced = np.inf, True
+
+    def _advance(self, moves: _Moves, ceiling: float) -> bool:
+        excess = self.coancestry - ceiling
+        for best in _best(moves.gains, moves.rises, excess, 1):
+            return self._move(moves.givers[best], moves.takers[best]) is not None
+        return self._make_two(moves.shortlist(), excess)
 
     def settle(self, ceiling: float) -> None:
         """Looking at every move is slow, so between looks the search keeps to the promising candidates."""
         everyone = np.ones(len(self.uses), np.bool_)
         while True:
             moves = self._single_moves(everyone)
-            best, promising = moves.shortlist(self.coancestry - ceiling), ~everyone
-            promising[best.takers] = promising[self.parents[best.places]] = True
-            if not self._advance(moves, ceiling):
+            best, promising = moves.shortlist(), ~everyone
+            promising[best.takers] = promising[best.givers] = True
+            if not self._advance(moves, ceiling) and not any(
+                self._replace_matings(price, ceiling) for price in (moves.price(), 0)
+            ):
                 return
             while self._advance(self._single_moves(promising), ceiling):
                 pass
 
-    def _advance(self, moves: _Moves, ceiling: float) -> bool:
-        excess = self.coancestry - ceiling
-        best = _best(moves.gains, moves.rises, excess)
-        chosen = self._best_two(moves.shortlist(excess), excess) if best is None else moves.take(np.array([best]))
-        if chosen is None:
-            return False
-        for place, taker in zip(chosen.places, chosen.takers, strict=True):
-            giver, self.parents[place] = self.parents[place], taker
-            self.uses[giver] -= 1
-            self.uses[taker] += 1
-            self.kinship += self.step * (self.pool.coancestry[taker] - self.pool.coancestry[giver])
-        return True
+
+def _copies(pairs: Indexes) -> Indexes:
+    """How often each parent is in its pair: twice for a selfing."""
+    return np.asarray(1 + (pairs == pairs[:, ::-1]))
 
 
 def exchanged(pool: Pool, matings: Indexes, ceiling: float, rules: PairRules | None = None) -> Indexes:
