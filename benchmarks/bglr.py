@@ -11,9 +11,9 @@ suppressMessages({{library(BGLR); library(gaston)}})
 X <- as.matrix(read.bed.matrix("{prefix}", verbose = FALSE))
 storage.mode(X) <- "double"
 records <- read.csv("{records}")
-seconds <- function(model, iterations, verbose = FALSE) system.time(BGLR(
+seconds <- function(model, iterations, verbose = FALSE, ...) system.time(BGLR(
   records[["{trait}"]], nIter = iterations, burnIn = 0, thin = 1, verbose = verbose,
-  ETA = list(list(~sex, data = records, model = "FIXED"), markers = list(X = X, model = model))
+  ETA = list(list(~sex, data = records, model = "FIXED"), markers = list(X = X, model = model, ...))
 ))[["elapsed"]]
 """
 
@@ -24,15 +24,19 @@ def _run(bed: Path, records: Path, trait: str, code: str) -> list[float]:
     return [float(number) for line in output.splitlines() if line.startswith("result") for number in line.split()[1:]]
 
 
-def milliseconds(folder: Path, models, length: int) -> dict[str, float]:
-    """The median iteration of each model, by BGLR's own clock, which leaves out its set-up."""
+def milliseconds(folder: Path, models, length: int) -> dict[tuple[str, float | None], float]:
+    """The median iteration of each model, by BGLR's own clock, which leaves out its set-up.
+
+    A model is its name and its null share, if that is fixed: BGLR too is quicker with fewer markers in.
+    """
     code = """
-    for (model in c({models})) {{
-      said <- capture.output(seconds(model, {length}, TRUE), type = "message")
-      cat("result", median(as.numeric(sub(".*Time/Iter=", "", grep("Time/Iter=", said, value = TRUE)))), "\\n")
-    }}
-    """.format(models=", ".join(f'"{own}"' for own in models), length=length)
-    seconds = _run(folder / "genotypes.bed", folder / "phenotypes.csv", "trait", code)
+    said <- capture.output(seconds("{}", {}, TRUE{}), type = "message")
+    cat("result", median(as.numeric(sub(".*Time/Iter=", "", grep("Time/Iter=", said, value = TRUE)))), "\\n")
+    """
+    calls = [
+        code.format(name, length, f", probIn = {1 - share:g}, counts = 1e8" if share else "") for name, share in models
+    ]
+    seconds = _run(folder / "genotypes.bed", folder / "phenotypes.csv", "trait", "".join(calls))
     return {model: 1000 * own for model, own in zip(models, seconds, strict=True)}
 
 

@@ -9,7 +9,8 @@ MODELS = {"bayes-a": "BayesA", "bayes-cpi": "BayesC"}
 
 def add_arguments(parser):
     herds.add_size(parser, 1000, 50_000)
-    parser.add_argument("--also-missing", type=float, nargs="*", default=[0.01, 0.05])
+    parser.add_argument("--also-missing", type=float, nargs="*", default=[0.01, 0.1])
+    parser.add_argument("--one-core-only", action="store_true")
 
 
 def run(arguments):
@@ -26,13 +27,16 @@ def run(arguments):
         return 1000 * (long - short) / length / chains
 
     milliseconds(0.0, "--method", "bayes-b")  # compiles
-    theirs = bglr.milliseconds(herds.herd(*size), MODELS.values(), length // 8) if harness.peer("Rscript") else {}
-    cases = [(method, missing, ()) for missing in (0.0, *arguments.also_missing) for method in MODELS]
-    cases += [("bayes-cpi", 0.0, ("--null-share", share)) for share in (0.99, 0.5)]
-    for method, missing, options in cases:
-        ours, peer = milliseconds(missing, "--method", method, *options), theirs.get(MODELS[method])
+    models = [("bayes-a", None), ("bayes-cpi", None), ("bayes-cpi", 0.99), ("bayes-cpi", 0.5)]
+    named = [(MODELS[method], share) for method, share in models]
+    theirs = bglr.milliseconds(herds.herd(*size), named, length // 8) if harness.peer("Rscript") else {}
+    cases = [(*model, 0.0) for model in models]
+    cases += [(method, None, missing) for missing in arguments.also_missing for method in MODELS]
+    for method, share, missing in cases:
+        options = ("--null-share", share) if share else ()
+        ours, peer = milliseconds(missing, "--method", method, *options), theirs.get((MODELS[method], share))
         against = f"BGLR {peer:.1f} ms: {peer / ours:.1f} times as fast" if peer else ""
         harness.row(f"{method} {' '.join(map(str, options))}, {missing:.0%} missing", f"{ours:.2f} ms", against)
-    if (os.cpu_count() or 1) > 1:
+    if (os.cpu_count() or 1) > 1 and not arguments.one_core_only:
         one, two = (milliseconds(0.0, "--method", "bayes-cpi", chains=4, threads=own) for own in (1, 2))
         harness.row("bayes-cpi, four chains, two cores", f"{two:.2f} ms", f"{one / two:.2f} times one core")

@@ -117,7 +117,7 @@ class Regressors:
             sweep.sweep(self.parts[k].columns, self._grams[k], self._spans[k], precision, backward, draws, work)
 
     def values(self, effects: Array) -> Floats:
-        """The rows of W @ effects, not centred, to about five digits."""
+        """The rows of W @ effects, not centred, to about four digits."""
         work, effects = self.workspace(), effects.astype(np.float32, copy=False)
         work.residual[:] = 0
         for part, (start, stop) in zip(self.parts, self._spans, strict=True):
@@ -136,24 +136,48 @@ def _padded_rows(rows: Array) -> int:
 @kernel
 def _list_gaps(words: Array, listed: Mask, cursors: Indexes, gaps: Array) -> None:
     for group in range(len(words)):
-        for row in range(words.shape[2] if listed[group] else 0):
-            word = (words[group, 0, row] & 0xFFFF) | (words[group, 1, row] & 0xFFFF) << 16
-            found = word & word >> 1 & 0x55555555
-            for k in range(GROUP if found else 0):
-                if found >> 2 * k & 1:
-                    gaps[cursors[group * GROUP + k]] = GROUP * row + k
-                    cursors[group * GROUP + k] += 1
+        for quarter in range(4 if listed[group] else 0):
+            for place, word in enumerate(words[group, quarter]):
+                found = word & word >> 1 & 0x5555
+                for k in range(8 if found else 0):
+                    if found >> 2 * k & 1:
+                        column, rounded = 4 * quarter + k % 4, place + 32 * (place // 32 + k // 4)
+                        gaps[cursors[group * GROUP + column]] = GROUP * rounded + column
+                        cursors[group * GROUP + column] += 1
+
+
+@kernel
+def _lay_out(source: Array, rows: Indexes, out: Array) -> None:
+    """From 16 columns a word to four a byte. A row of −1 is padding."""
+    for group in range(len(source)):
+        words, target = source[group], out[group]
+        for place, row in enumerate(rows):
+            word = words[np.uintp(row)] if row >= 0 else np.uint32(0)
+            for quarter in range(4):
+                target[quarter, place] = word >> np.uint32(8 * quarter)
+
+
+def _words(packed: Packed, rows: Indexes) -> Array:
+    padded = np.pad(rows, (0, _padded_rows(rows) - len(rows)), constant_values=-1)
+    order = padded.reshape(-1, sweep.ROW_MULTIPLE).take(sweep.ROW_OF_BYTE, axis=1).ravel()
+    out = aligned_zeros(len(packed.words) * 4 * len(order), np.uint8).reshape(-1, 4, len(order))
+    pieces = executor.spans(len(out), (1 << 18) // len(rows) + 1)
+    executor.run(lambda piece: _lay_out(packed.words[piece], order, out[piece]), pieces)
+    return out.view(np.int16)
+
+
+def _tabulated(values: Floats, shares: Floats) -> tuple[Array, Array]:
+    """The `values` and `extents` of packed columns. A code that no row has gets 0."""
+    present = shares > 0
+    low, high = values.min(axis=1, where=present, initial=np.inf), values.max(axis=1, where=present, initial=-np.inf)
+    centred = (values - (low + high)[:, None] / 2) * present
+    numbers = np.column_stack([centred, (high - low) / 2, np.einsum("jc,jc->j", shares, centred)])
+    groups = np.pad(numbers, ((0, -len(numbers) % GROUP), (0, 0))).astype(np.float32).reshape(-1, GROUP, 6)
+    return groups[:, :, :4].reshape(len(groups), -1), np.ascontiguousarray(groups[:, :, 4:].transpose(0, 2, 1))
 
 
 def _packed(features: CodedMatrix, numbers: Indexes, rows: Indexes, weights: Floats) -> Part:
-    packed, values = features.packed, features.values
-    words = aligned_zeros(len(packed.words) * 2 * _padded_rows(rows), np.int16).reshape(len(packed.words), 2, -1)
-
-    def fill(piece: slice) -> None:
-        own = packed.words[piece].take(rows, axis=1)
-        words[piece, 0, : len(rows)], words[piece, 1, : len(rows)] = own, own >> 16
-
-    executor.run(fill, executor.spans(len(words), (1 << 18) // len(rows) + 1))
+    packed, values, words = features.packed, features.values, _words(features.packed, rows)
     shares = features.sums_by_code(sums_at(rows, weights, packed.rows)) / weights.sum()
     slope = (values[:, 2] - values[:, 0]) / 2
     odd = values[:, 1] - values[:, 0] - slope
@@ -178,8 +202,9 @@ def _packed(features: CodedMatrix, numbers: Indexes, rows: Indexes, weights: Flo
         cursors = offsets_of((counts * listed[:, None]).ravel())
         gap_starts, gaps = cursors[::GROUP].copy(), np.empty(cursors[-1], np.uint32)
         _list_gaps(words, listed, cursors, gaps)
-        used[listed, 0], used[listed, sweep.GAPS] = True, False  # the first plane's pass also centres the gaps' changes
-    columns = PackedColumns(words, grouped.astype(np.float32), plane_means.astype(np.float32), used, gap_starts, gaps)
+        used[listed, sweep.GAPS] = False
+    by_plane = grouped.astype(np.float32), plane_means.astype(np.float32), used
+    columns = PackedColumns(words, *_tabulated(values, shares), *by_plane, gap_starts, gaps)
     return Part(columns, numbers, np.einsum("jc,jc->j", shares, values))
 
 

@@ -4,7 +4,8 @@ from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
-from scipy import sparse, special
+import scipy
+from scipy import sparse
 
 from genomerit.compute import executor
 from genomerit.compute.arrays import Floats, Indexes, offsets_of
@@ -41,7 +42,7 @@ class Scores:
     def starting_thresholds(self, variances: list[float]) -> Floats:
         """Those that give a liability of mean 0 the classes' shares."""
         shares = offsets_of(self.counts)[1:-1] / len(self.classes)
-        return np.asarray(special.ndtri(shares) * np.sqrt(self.total_variance(variances)))
+        return np.asarray(scipy.special.ndtri(shares) * np.sqrt(self.total_variance(variances)))
 
 
 def leverages(design: sparse.csr_array) -> Floats:

@@ -1,16 +1,17 @@
 """Priors on a variance. Densities are per unit of its logarithm and without their constant."""
 
 import math
+import statistics
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Protocol
 
 import numpy as np
-from scipy import special
+import scipy
 
 from genomerit.bayes.slicing import slice_factor
 
-_MEDIAN_CHI_SQUARE = float(special.chdtri(1, 0.5))
+_MEDIAN_CHI_SQUARE = statistics.NormalDist().inv_cdf(0.75) ** 2
 
 
 class VariancePrior(Protocol):
@@ -36,7 +37,7 @@ class HeavyTailed:
         return self.shape * (math.log(variance) - 2 * math.log1p(variance / self.median))
 
     def quantile(self, probability: float) -> float:
-        share = float(special.betaincinv(self.shape, self.shape, probability))
+        share = float(scipy.special.betaincinv(self.shape, self.shape, probability))
         return self.median * share / (1 - share)
 
     def draw(self, current: float, squares: float, count: int, rng: np.random.Generator) -> float:
@@ -65,7 +66,7 @@ class HalfNormal:
         return (math.log(variance) - _MEDIAN_CHI_SQUARE * variance / self.median) / 2
 
     def quantile(self, probability: float) -> float:
-        return self.median * float(special.chdtri(1, 1 - probability)) / _MEDIAN_CHI_SQUARE
+        return self.median * float(scipy.special.chdtri(1, 1 - probability)) / _MEDIAN_CHI_SQUARE
 
     def draw(self, current: float, squares: float, count: int, rng: np.random.Generator) -> float:
         return _slice_variance(self, current, squares, count, rng)
@@ -85,7 +86,7 @@ class InverseChiSquare:
         return -self.degrees / 2 * (math.log(variance) + self.scale / variance)
 
     def quantile(self, probability: float) -> float:
-        return self.degrees * self.scale / float(special.chdtri(self.degrees, probability))
+        return self.degrees * self.scale / float(scipy.special.chdtri(self.degrees, probability))
 
     def draw(self, current: float, squares: float, count: int, rng: np.random.Generator) -> float:
         return (squares + self.degrees * self.scale) / rng.chisquare(count + self.degrees)

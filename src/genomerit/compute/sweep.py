@@ -14,40 +14,53 @@ from numba import extending
 
 from genomerit.compute.arrays import Array, aligned_zeros
 from genomerit.compute.elementary import HALF, ONE, f32
-from genomerit.compute.jit import HELPER_OPTIONS, fused_kernel, helper, kernel, summing_kernel
+from genomerit.compute.jit import HELPER_OPTIONS, fused_kernel, helper, inline, kernel, summing_kernel
 from genomerit.compute.simd import (
     accumulate,
+    add_every_pair,
     keep_largest,
     largest_lane,
     load,
-    load_pairs,
+    look_up,
     multiply_pairs,
+    narrow,
     prefetch,
     splat,
     store,
+    store_table,
     to_float,
     to_whole,
     total,
+    widen,
 )
 
 GROUP = 16
-ROW_MULTIPLE = 32
+ROW_MULTIPLE = 64
+ROW_OF_BYTE = np.arange(ROW_MULTIPLE).reshape(2, 2, 4, 4).transpose(2, 0, 3, 1).ravel()
+"""The order of each 64 rows in the packed columns: the one from which table lookups come out in the rows' own."""
 PLANES = ((0, 1, 2, 3), (0, 0, 0, 1), (0, 1, 0, 1))
 """Any values of the four codes are a constant plus a combination of these: the code, 'is 3' and 'is odd'."""
 GAPS = 1
 
 _LARGEST = 32766
+_ROUNDING = f32(3 << 22)  # added to a float32, it leaves the nearest integer in the low bits
+_BIAS = 32768  # makes a sum of table entries unsigned, which is quicker to widen
 _ROWS_A_SUM = 4096  # int32 sums of products cannot overflow within this many
 
 
 class PackedColumns(NamedTuple):
-    """2-bit codes, multiplied in 16-bit integers, which takes under half the instructions that floats do.
+    """2-bit codes. Products are taken in 16-bit integers, which needs under half the instructions that floats do, and
+    changes are applied through tables of two columns' codes, so that a missing call costs them nothing.
 
-    For that the residual and the changes are rounded to 15 bits of their largest, an error near that of float32 sums.
+    For that the residual and the tables are rounded to 15 bits of their largest.
     """
 
     words: Array
-    """(groups, 2, rows) int16, eight columns a word."""
+    """(groups, 4, rows / 2) int16: four columns a byte."""
+    values: Array
+    """(groups, 64): each column's four values, less their midpoint."""
+    extents: Array
+    """(groups, 2, 16): the largest size of a column's `values`, and their weighted mean."""
     coefficients: Array
     """(groups, planes, 16)."""
     means: Array
@@ -56,7 +69,10 @@ class PackedColumns(NamedTuple):
     """(groups, planes): whether to pass over the plane."""
     gap_starts: Array
     gaps: Array
-    """Where a group has few codes of 3, they are listed by column as 16 × row + column, in place of their plane."""
+    """Where a group has few codes of 3, they are listed by column in place of their plane.
+
+    Each is 16 × its place in the rounded residual + its column.
+    """
 
 
 class ListedColumns(NamedTuple):
@@ -82,22 +98,22 @@ class Workspace(NamedTuple):
     residual: Array
     weights: Array
     rounded: Array
-    plane: Array
+    tables: Array
+    scaled: Array
     products: Array
     changes: Array
-    pairs: Array
+    sums: Array
     totals: Array
 
     @classmethod
     def of(cls, weights: Array) -> "Workspace":
         """`weights` is float32, padded with zeros to a multiple of ROW_MULTIPLE."""
         rows = len(weights)
-        rounded, plane = aligned_zeros(rows, np.int16), aligned_zeros(2 * rows, np.int16).reshape(2, rows)
+        rounded, tables, scaled = aligned_zeros(rows, np.int16), aligned_zeros(256, np.uint8), aligned_zeros(64, f32)
         products, changes, totals = aligned_zeros(GROUP, f32), aligned_zeros(GROUP, f32), np.zeros(6)
         totals[_WEIGHT] = weights.sum(dtype=np.float64)
-        return cls(
-            aligned_zeros(rows, f32), weights, rounded, plane, products, changes, aligned_zeros(32, np.int32), totals
-        )
+        sums = aligned_zeros(GROUP, np.int32)
+        return cls(aligned_zeros(rows, f32), weights, rounded, tables, scaled, products, changes, sums, totals)
 
 
 # Workspace.totals: the value of one step of `rounded` (0 while that is stale), the sum of the residual as the
@@ -114,74 +130,78 @@ def _round_residual(residual: Array, rounded: Array, totals: Array) -> None:
             largest = keep_largest(largest, load(residual, row))
         totals[_LARGEST_ROW] = largest_lane(largest)
     totals[_STEP] = max(totals[_LARGEST_ROW], 1e-30) / _LARGEST
-    scale, summed = splat(f32(1 / totals[_STEP])), 0
+    scale, rounding, summed = splat(f32(1 / totals[_STEP])), splat(_ROUNDING), 0
     for top in range(0, len(residual), _ROWS_A_SUM):
         part = splat(np.int32(0))
-        for row in range(top, min(top + _ROWS_A_SUM, len(residual)), 16):
-            whole = to_whole(load(residual, row) * scale)
-            store(rounded, row, whole)
-            part = part + whole
+        for block in range(top, min(top + _ROWS_A_SUM, len(residual)), ROW_MULTIPLE):
+            for byte in range(2):  # the rows of the words' low bytes, then of their high ones
+                row = block + 16 * byte
+                both = narrow(load(residual, row) * scale + rounding, load(residual, row + 32) * scale + rounding)
+                store(rounded, block + 32 * byte, both)
+                part = part + multiply_pairs(both, splat(np.int16(1)))
         summed += total(part)
     totals[_SUM] = summed
 
 
-@helper
-def _extract_plane(words: Array, plane: int, out: Array) -> None:
-    shift = np.int16(plane == GAPS)
-    for half in range(2):
-        source, target = words[half], out[half]
-        for row in range(len(source)):
-            target[row] = source[row] & np.int16(source[row] >> shift) & 0x5555
-
-
-@helper
-def _add_plane_products(
-    words: Array, rounded: Array, coefficients: Array, means: Array, totals: Array, out: Array
-) -> None:
+@inline
+def _add_plane_products(columns: PackedColumns, group: int, plane: int, is_code: bool, work: Workspace) -> None:
+    coefficients, means = columns.coefficients[group, plane], columns.means[group, plane]
+    rounded, totals, out = work.rounded, work.totals, work.products
     # Masking without shifting leaves a factor of 4, 16 or 64, which comes off the sums instead.
-    m0, m1, m2, m3 = splat(np.int16(3)), splat(np.int16(12)), splat(np.int16(48)), splat(np.int16(192))
+    mask, gap_shift = 3 if is_code else 1, splat(np.int16(plane == GAPS))
+    m0, m1 = splat(np.int16(mask)), splat(np.int16(4 * mask))
+    m2, m3 = splat(np.int16(16 * mask)), splat(np.int16(64 * mask))
     next_group = int(totals[_HEADING]) * 2 * len(rounded)
-    for first in range(0, GROUP, 4):
-        source, shift = words[first // 8], splat(np.int16(first % 8 * 2))
+    for quarter in range(4):
+        source = columns.words[group, quarter]
         t0 = t1 = t2 = t3 = 0
         for top in range(0, len(rounded), _ROWS_A_SUM):
             a0 = a1 = a2 = a3 = splat(np.int32(0))
-            for row in range(top, min(top + _ROWS_A_SUM, len(rounded)), ROW_MULTIPLE):
-                prefetch(source, row + next_group)
-                codes, values = load(source, row) >> shift, load(rounded, row)
-                a0, a1 = a0 + multiply_pairs(codes & m0, values), a1 + multiply_pairs(codes & m1, values)
-                a2, a3 = a2 + multiply_pairs(codes & m2, values), a3 + multiply_pairs(codes & m3, values)
+            for word in range(top // 2, min(top + _ROWS_A_SUM, len(rounded)) // 2, ROW_MULTIPLE // 2):
+                codes = load(source, word)
+                if is_code:
+                    prefetch(source, word + next_group)
+                else:
+                    codes = codes & codes >> gap_shift
+                for byte in range(2):
+                    values = load(rounded, 2 * word + 32 * byte)
+                    a0, a1 = a0 + multiply_pairs(codes & m0, values), a1 + multiply_pairs(codes & m1, values)
+                    a2, a3 = a2 + multiply_pairs(codes & m2, values), a3 + multiply_pairs(codes & m3, values)
+                    codes = codes >> splat(np.int16(8))
             t0, t1 = t0 + total(a0), t1 + total(a1 >> splat(np.int32(2)))
             t2, t3 = t2 + total(a2 >> splat(np.int32(4))), t3 + total(a3 >> splat(np.int32(6)))
         for k, whole in enumerate((t0, t1, t2, t3)):
-            column = np.uintp(first + k)
+            column = np.uintp(4 * quarter + k)
             out[column] += coefficients[column] * totals[_STEP] * (whole - means[column] * totals[_SUM])
 
 
 @helper
-def _subtract_plane(words: Array, coefficients: Array, means: Array, centre: Any, work: Workspace) -> None:
-    """`centre` is added to every row on the way."""
-    changes = load(work.changes, 0) * load(coefficients, 0)
-    step = max(largest_lane(keep_largest(splat(f32(0)), changes)), f32(1e-25)) / f32(_LARGEST)
-    whole, pairs = to_whole(changes * splat(ONE / step)), work.pairs
-    store(pairs, 0, whole)
-    store(pairs, 16, (load(pairs, 0) & splat(np.int32(0xFFFF))) + load(pairs, 8) * splat(np.int32(1 << 16)))
-    p = (pairs[16], pairs[17], pairs[18], pairs[19], pairs[20], pairs[21], pairs[22], pairs[23])
-    down, offset = splat(-step), splat(total(to_float(whole) * load(means, 0)) * step + centre)
-    m0, m1, largest = splat(np.int32(0x30003)), splat(np.int32(0xC000C)), splat(f32(0))
-    low_words, high_words, residual, weights = words[0], words[1], work.residual, work.weights
-    for row in range(0, len(residual), 16):
-        codes = load_pairs(low_words, high_words, row)
-        even = odd = splat(np.int32(0))
-        for k in range(0, 8, 2):
-            shifted = codes >> splat(np.int32(2 * k))
-            even = even + multiply_pairs(shifted & m0, splat(p[k]))
-            odd = odd + multiply_pairs(shifted & m1, splat(p[k + 1]))
-        change = to_float(even + (odd >> splat(np.int32(2)))) * down + offset
-        updated = load(residual, row) + change * load(weights, row)
-        store(residual, row, updated)
-        largest = keep_largest(largest, updated)
-    work.totals[_LARGEST_ROW] = largest_lane(largest)
+def _look_up_half(words: Array, half: int, word: int, tables: Array) -> Any:
+    """The sum of eight columns' changes in 64 rows, as four int32 vectors."""
+    nibbles = splat(np.int16(0x0F0F))
+    first = second = splat(np.int16(0))
+    for pair in range(4):
+        codes = load(words[2 * half + pair // 2], word) >> splat(np.int16(4 * (pair % 2)))
+        x, y = look_up(tables, 4 * half + pair, codes & nibbles)
+        first, second = first + x, second + y
+    return widen(first) + widen(second)
+
+
+@inline
+def _subtract_tables(words: Array, half: int, both: bool, step: Any, centre: Any, work: Workspace) -> None:
+    residual, weights, tables = work.residual, work.weights, work.tables
+    down, offset, largest = splat(-step), splat(centre + step * f32(_BIAS * (1 + both))), splat(f32(0))
+    for block in range(0, len(residual), ROW_MULTIPLE):
+        sums = _look_up_half(words, half, block // 2, tables)
+        if both:
+            more = _look_up_half(words, 1, block // 2, tables)
+            sums = sums[0] + more[0], sums[1] + more[1], sums[2] + more[2], sums[3] + more[3]
+        for k in range(4):
+            row = block + 16 * k
+            updated = load(residual, row) + (to_float(sums[k]) * down + offset) * load(weights, row)
+            store(residual, row, updated)
+            largest = keep_largest(largest, updated)
+    work.totals[_STEP], work.totals[_LARGEST_ROW] = 0, largest_lane(largest)
 
 
 @helper
@@ -198,16 +218,14 @@ def _sum_gaps(gaps: Array, rounded: Array, sums: Array) -> None:
 
 
 def _packed_products(columns: PackedColumns, group: int, work: Workspace) -> None:
-    rounded, totals, sums = work.rounded, work.totals, work.pairs
+    rounded, totals, sums = work.rounded, work.totals, work.sums
     if not totals[_STEP]:
         _round_residual(work.residual, rounded, totals)
-    for plane in range(columns.used.shape[1]):
+    if columns.used[group, 0]:
+        _add_plane_products(columns, group, 0, True, work)
+    for plane in range(1, columns.used.shape[1]):
         if columns.used[group, plane]:
-            words = work.plane if plane else columns.words[group]
-            if plane:
-                _extract_plane(columns.words[group], plane, words)
-            coefficients, means = columns.coefficients[group, plane], columns.means[group, plane]
-            _add_plane_products(words, rounded, coefficients, means, totals, work.products)
+            _add_plane_products(columns, group, plane, False, work)
     gaps = columns.gaps[columns.gap_starts[group] : columns.gap_starts[group + 1]]
     if len(gaps):
         for ahead in range(0, len(gaps), 16):
@@ -218,22 +236,23 @@ def _packed_products(columns: PackedColumns, group: int, work: Workspace) -> Non
 
 
 def _packed_subtract(columns: PackedColumns, group: int, work: Workspace) -> None:
-    residual, weights, scaled, centre = work.residual, work.weights, work.products, f32(0)
-    work.totals[_STEP], work.totals[_LARGEST_ROW] = 0, -1
-    gaps = columns.gaps[columns.gap_starts[group] : columns.gap_starts[group + 1]]
-    if len(gaps):
-        changes = load(work.changes, 0) * load(columns.coefficients[group, GAPS], 0)
-        centre = total(changes * load(columns.means[group, GAPS], 0))
-        store(scaled, 0, changes)
-        for gap in gaps:
-            residual[gap >> np.uint32(4)] -= scaled[gap & np.uint32(15)] * weights[gap >> np.uint32(4)]
-    for plane in range(columns.used.shape[1]):
-        if columns.used[group, plane]:
-            words = work.plane if plane else columns.words[group]
-            if plane:
-                _extract_plane(columns.words[group], plane, words)
-            _subtract_plane(words, columns.coefficients[group, plane], columns.means[group, plane], centre, work)
-            centre = f32(0)
+    changes, scaled, values, extents = work.changes, work.scaled, columns.values[group], columns.extents[group]
+    low = high = f32(0)
+    for k in range(8):
+        low, high = low + abs(changes[k]) * extents[0, k], high + abs(changes[k + 8]) * extents[0, k + 8]
+    if not (low or high):
+        return
+    step = max(low, high, f32(1e-25)) / f32(_LARGEST - 2)  # room for four entries' rounding
+    for k in range(4 * GROUP):
+        scaled[k] = values[k] * changes[k // 4]
+    for pair in range(GROUP // 2):
+        entries = to_whole(add_every_pair(scaled, 8 * pair) * splat(ONE / step))
+        store_table(work.tables, pair, entries + splat(np.int32(0 if pair % 4 else _BIAS)))
+    centre = total(load(changes, 0) * load(extents, GROUP))
+    if low and high:
+        _subtract_tables(columns.words[group], 0, True, step, centre, work)
+    else:
+        _subtract_tables(columns.words[group], 0 if low else 1, False, step, centre, work)
 
 
 @helper

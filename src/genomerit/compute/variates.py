@@ -1,7 +1,7 @@
 """Random variates a vector at a time. The bits come from NumPy; its own transforms take several times as long."""
 
 import numpy as np
-from scipy import special
+import scipy
 
 from genomerit.compute.arrays import Array, Floats
 from genomerit.compute.elementary import HALF, ONE, exponential, f32, log1p, sine
@@ -58,7 +58,7 @@ def truncated_normals(rng: np.random.Generator, low: Floats, high: Floats) -> Fl
     """
     flipped = low + high > 0
     low, high = np.where(flipped, -high, low), np.where(flipped, -low, high)
-    top = special.log_ndtr(high)
-    logs = top + np.log1p(rng.random(len(top)) * np.expm1(special.log_ndtr(low) - top))
-    drawn = special.ndtri_exp(logs).clip(low, high)
+    top = scipy.special.log_ndtr(high)
+    logs = top + np.log1p(rng.random(len(top)) * np.expm1(scipy.special.log_ndtr(low) - top))
+    drawn = scipy.special.ndtri_exp(logs).clip(low, high)
     return np.where(flipped, -drawn, drawn)
