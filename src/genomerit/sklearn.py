@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 from scipy import sparse
 
 from genomerit.compute.arrays import Floats
+from genomerit.data.cohort import Cohort
 from genomerit.data.genotypes import Genotypes
 from genomerit.errors import InputError
 from genomerit.model.problem import RESIDUAL, Problem, RandomEffect
@@ -84,7 +85,7 @@ class GenomicRegressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
             effect = RandomEffect(learn_term(_TERM, herd, CodingSettings(), options.scale)[1], np.arange(size))
             design, reporting = sparse.csr_array(np.ones((size, 1))), sparse.csr_array(np.ones((1, 1)))
             problem = Problem(_TRAIT, records, np.ones(size), design, reporting, (effect,))
-            estimate = estimation.run({_TRAIT: problem}, herd)[_TRAIT]
+            estimate = estimation.run({_TRAIT: problem}, Cohort.of(herd))[_TRAIT]
         self.coef_ = estimate.effects[_TERM] * gain
         self.intercept_ = float(estimate.fixed[0] - self.means_ @ self.coef_)
         self.variances_ = {name: estimate.variances[name].variance for name in problem.variance_names}

@@ -11,10 +11,12 @@ from genomerit.formats.model_file import FORMAT_VERSION
 SAVED = Path(__file__).parent / "saved"
 
 
-@pytest.mark.parametrize("method", ["gblup", "bayes-cpi"])
-@pytest.mark.parametrize("version", range(1, FORMAT_VERSION + 1))
-def test_a_saved_model_still_gives_its_scores(version, method):
-    folder = SAVED / f"v{version}" / method
+def test_every_format_version_has_models():
+    assert {own.name for own in SAVED.glob("v*")} == {f"v{version + 1}" for version in range(FORMAT_VERSION)}
+
+
+@pytest.mark.parametrize("folder", sorted(SAVED.glob("v*/*")), ids=lambda own: f"{own.parent.name}-{own.name}")
+def test_a_saved_model_still_gives_its_scores(folder):
     fit = gm.load(folder)
     scores = fit.predict(SAVED / "candidates.vcf", phenotypes=SAVED / "candidates.csv")
     assert fit.variances["variance"].notna().all()

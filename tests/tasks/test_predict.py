@@ -10,7 +10,7 @@ from numpy.testing import assert_allclose
 
 import genomerit as gm
 from genomerit.formats.archive import read_archive, write_archive
-from genomerit.tasks import candidate_reliabilities
+from genomerit.tasks import scoring
 
 MODEL = {"trait": "y", "factor": "sex", "covariate": "age", "random": "pen", "fixed_marker": "snp5", "weight": "w"}
 TERMS = {"terms": "additive,dominance,haplotype", "blocks": "4snp"}
@@ -28,7 +28,7 @@ def assert_same_scores(predicted, expected):
 
 
 def test_a_saved_model_gives_its_own_herd_the_same_scores(herd, fitted, tmp_path, monkeypatch):
-    monkeypatch.setattr(candidate_reliabilities, "_LEAST_BATCH", 1)
+    monkeypatch.setattr(scoring, "LEAST_BATCH", 1)
     fitted.save(tmp_path / "fit")
     predicted = gm.load(tmp_path / "fit").predict(herd.genotypes, phenotypes=herd.records)
     assert_same_scores(predicted.breeding_values, fitted.breeding_values)

@@ -10,14 +10,14 @@ import pandas as pd
 
 from genomerit import progress
 from genomerit.compute.arrays import Array, Floats, Indexes, Mask
-from genomerit.data.genotypes import Genotypes
+from genomerit.data.cohort import Cohort
 from genomerit.data.table import Table, as_text
 from genomerit.errors import InputError, some
 
 
 @dataclass(frozen=True, eq=False)
 class Rows:
-    """The rows of a phenotype table, each with the individual that it belongs to (-1 if that has no genotype)."""
+    """The rows of a phenotype table, each with the individual that it belongs to (-1 if that is not in the model)."""
 
     table: Table
     id_column: str
@@ -26,32 +26,33 @@ class Rows:
     missing: Collection[str]
 
     @classmethod
-    def join(cls, table: Table, genotypes: Genotypes, id_column: str | None, missing: Collection[str]) -> Self:
+    def join(cls, table: Table, cohort: Cohort, id_column: str | None, missing: Collection[str]) -> Self:
         id_column = id_column or _first_id_column(table)
         ids = table.text(id_column)
-        individuals = pd.Index(genotypes.ids).get_indexer(pd.Index(ids))
-        hint = _near_misses(ids[individuals < 0], np.delete(genotypes.ids, individuals[individuals >= 0]))
+        individuals, genotyped = cohort.find(ids), cohort.genotyped == len(cohort)
+        hint = near_misses(ids[individuals < 0], np.delete(cohort.ids, individuals[individuals >= 0]))
         if not np.any(individuals >= 0):
             others = [
                 own
                 for own, cells in table.cells.items()
-                if 2 * pd.Index(as_text(cells)).isin(genotypes.ids).sum() > len(ids)
+                if 2 * pd.Index(as_text(cells)).isin(cohort.ids).sum() > len(ids)
             ]
-            hint += f"Column {others[0]!r} holds genotyped IDs. " if others else ""
+            hint += f"Column {others[0]!r} holds {'genotyped' if genotyped else 'their'} IDs. " if others else ""
             raise InputError(
-                f"None of the IDs in column {id_column!r} of {table.source} is in {genotypes.source}. "
-                f"They look like {some(ids[:2])}; the genotypes' look like {some(genotypes.ids[:2])}. "
+                f"None of the IDs in column {id_column!r} of {table.source} is in {cohort.source}. "
+                f"They look like {some(ids[:2])}; those there look like {some(cohort.ids[:2])}. "
                 f"{hint}Make them the same, or choose the ID column with --id-column."
             )
         rows = cls(table, id_column, ids, individuals, missing)
         progress.drop("phenotype rows", "no ID", [f"line {line}" for line in table.lines[ids == ""]])
-        progress.drop("phenotype rows", "no genotype", ids[(individuals < 0) & (ids != "")])
+        reason = "no genotype" if genotyped else f"not in {cohort.source}"
+        progress.drop("phenotype rows", reason, ids[(individuals < 0) & (ids != "")])
         if hint:
             progress.warn(f"{hint}IDs must match exactly, so these were not joined.")
         return rows
 
     @property
-    def genotyped(self) -> Mask:
+    def joined(self) -> Mask:
         return self.individuals >= 0
 
     def levels(self, name: str) -> Array:
@@ -87,7 +88,7 @@ def _first_id_column(table: Table) -> str:
     return first
 
 
-def _near_misses(unmatched: Array, unrecorded: Array) -> str:
+def near_misses(unmatched: Array, unrecorded: Array) -> str:
     """A sentence on IDs that differ only as a spreadsheet or a typist would change them."""
 
     def loose(identifier: str) -> str:
@@ -97,4 +98,4 @@ def _near_misses(unmatched: Array, unrecorded: Array) -> str:
         return ""
     candidates = {loose(identifier): identifier for identifier in unrecorded}
     pairs = [f"{own!r} and {candidates[loose(own)]!r}" for own in dict.fromkeys(unmatched) if loose(own) in candidates]
-    return f"{len(pairs):,} IDs nearly match a genotyped one, such as {'; '.join(pairs[:3])}. " if pairs else ""
+    return f"{len(pairs):,} IDs nearly match one without records, such as {'; '.join(pairs[:3])}. " if pairs else ""

@@ -2,11 +2,13 @@
 
 model.json          the format version, and a description for people
 model.npz           markers, codings, effects and variances: enough for breeding values and forecasts
-model.training.npz  the training individuals' genotypes and who was recorded: for imputing and GBLUP reliabilities
+model.training.npz  the training individuals' genotypes and pedigree, and who was recorded: for imputing, reliabilities,
+                    kernels, and scoring through relatives, which also takes the records themselves
 """
 
 import json
 import uuid
+from dataclasses import asdict
 from functools import cache, partial
 from pathlib import Path
 from typing import Any
@@ -15,16 +17,24 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
+from genomerit.data.cohort import Cohort
 from genomerit.data.genotypes import Genotypes
+from genomerit.data.markers import marker_table
+from genomerit.data.pedigree import Pedigree
 from genomerit.errors import InputError
 from genomerit.formats.archive import read_archive, write_archive
+from genomerit.formats.model_upgrades import upgraded_effects, upgraded_training
 from genomerit.model.estimate import EffectDraws
-from genomerit.model.fitted import FittedModel, FixedMarkers, RecordLayout, Training, TraitModel
+from genomerit.model.fitted import FittedModel, FixedMarkers, Training, TraitModel
+from genomerit.model.layout import RecordLayout
+from genomerit.model.problem import Environments
+from genomerit.model.scores import Scores
 from genomerit.terms.fixed import FixedCoding
-from genomerit.terms.genomic import CODINGS, ScaledCoding
+from genomerit.terms.genomic import coding_from_saved
+from genomerit.terms.single_step import Tuning
 from genomerit.version import __version__
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 DESCRIPTION, EFFECTS, TRAINING = "model.json", "model.npz", "model.training.npz"
 
 
@@ -35,7 +45,7 @@ def write_model(model: FittedModel, folder: Path) -> None:
         "written_by": f"genomerit {__version__}",
         "stamp": stamp,
         "method": model.method,
-        "terms": list(model.codings),
+        "terms": list(model.terms),
         "traits": list(model.traits),
     }
     (folder / DESCRIPTION).write_text(json.dumps(description, indent=1) + "\n")
@@ -46,7 +56,13 @@ def write_model(model: FittedModel, folder: Path) -> None:
         "markers": {name: column.to_numpy() for name, column in model.markers.items()},
         "frequencies": model.frequencies,
         "typical_calls": model.typical_calls,
-        "terms": {name: {"divisor": own.divisor, **own.coding.saved()} for name, own in model.codings.items()},
+        "terms": {name: own.saved() for name, own in model.codings.items()},
+        "heritable": model.terms,
+        "tuning": model.tuning and asdict(model.tuning),
+        "parent_groups": model.parent_groups,
+        "environment": model.environment,
+        "maternal": model.maternal,
+        "covariances": model.covariances,
         "fixed_markers": {"indexes": model.fixed_markers.indexes, "means": model.fixed_markers.means},
         "traits": {name: _trait_entry(trait) for name, trait in model.traits.items()},
     }
@@ -54,7 +70,11 @@ def write_model(model: FittedModel, folder: Path) -> None:
     if training := model.training():
         private = {
             "stamp": stamp,
-            **training.genotypes.saved(),
+            "genotypes": training.genotypes and training.genotypes.saved(),
+            "pedigree": training.pedigree and training.pedigree.saved(),
+            "ungenotyped": training.cohort.ids[training.cohort.genotyped :],
+            "records": training.records,
+            "sketches": training.sketches,
             "traits": {name: _layout_entry(layout) for name, layout in training.layouts.items()},
         }
         write_archive(private, folder / TRAINING)
@@ -71,20 +91,24 @@ def read_model(folder: Path) -> FittedModel:
             f"The model in {folder} has format version {version}, from {description.get('written_by')}. This is "
             f"genomerit {__version__}, which reads up to version {FORMAT_VERSION}. Upgrade genomerit."
         )
-    saved = _read_part(folder / EFFECTS, stamp)
-    markers = pd.DataFrame(saved["markers"])
+    saved = upgraded_effects(_read_part(folder / EFFECTS, stamp), version)
+    markers = pd.DataFrame(saved["markers"]) if len(saved["frequencies"]) else marker_table(())
     return FittedModel(
         method=saved["method"],
         scale=saved["scale"],
         markers=markers,
         frequencies=saved["frequencies"],
         typical_calls=saved["typical_calls"],
-        codings={
-            name: ScaledCoding(CODINGS[name].from_saved(own), own["divisor"]) for name, own in saved["terms"].items()
-        },
+        terms=saved["heritable"],
+        codings={name: coding_from_saved(name, own) for name, own in saved["terms"].items()},
         fixed_markers=FixedMarkers(saved["fixed_markers"]["indexes"], saved["fixed_markers"]["means"]),
         traits={name: _trait(entry) for name, entry in saved["traits"].items()},
-        training=cache(partial(_read_training, (folder / TRAINING).absolute(), stamp, markers)),
+        training=cache(partial(_read_training, (folder / TRAINING).absolute(), stamp, version, markers)),
+        tuning=saved["tuning"] and Tuning(**saved["tuning"]),
+        parent_groups=tuple(saved["parent_groups"]),
+        environment=saved["environment"],
+        maternal=saved["maternal"],
+        covariances=saved["covariances"],
     )
 
 
@@ -95,12 +119,15 @@ def _read_part(path: Path, stamp: str) -> dict[str, Any]:
     return saved
 
 
-def _read_training(path: Path, stamp: str, markers: pd.DataFrame) -> Training | None:
+def _read_training(path: Path, stamp: str, version: int, markers: pd.DataFrame) -> Training | None:
     if not path.exists():
         return None
-    saved = _read_part(path, stamp)
-    genotypes = Genotypes.from_saved(saved, markers, str(path))
-    return Training(genotypes, {name: _layout(entry) for name, entry in saved["traits"].items()})
+    saved = upgraded_training(_read_part(path, stamp), version)
+    genotypes = saved["genotypes"] and Genotypes.from_saved(saved["genotypes"], markers, str(path))
+    ids = np.array([*(genotypes.ids if genotypes else ()), *saved["ungenotyped"]], object)
+    cohort = Cohort(ids, str(path), genotypes, saved["pedigree"] and Pedigree.from_saved(saved["pedigree"]))
+    layouts = {name: _layout(entry) for name, entry in saved["traits"].items()}
+    return Training(cohort, layouts, saved["records"], saved["sketches"])
 
 
 def _trait_entry(trait: TraitModel) -> dict[str, Any]:
@@ -114,6 +141,9 @@ def _trait_entry(trait: TraitModel) -> dict[str, Any]:
         "null_vector": coding.null_vector,
         "fixed": trait.fixed,
         "marker_slopes": trait.marker_slopes,
+        "group_effects": trait.group_effects,
+        "environments": trait.environments,
+        "scores": trait.scores and asdict(trait.scores),
         "draws": trait.draws
         and {
             name: {"scales": own.scales, "codes": np.asarray(own.codes), "variance": own.variance}
@@ -127,7 +157,17 @@ def _trait(entry: dict[str, Any]) -> TraitModel:
     draws = entry["draws"] and {
         name: EffectDraws(own["scales"], own["codes"], own["variance"]) for name, own in entry["draws"].items()
     }
-    return TraitModel(entry["variances"], entry["effects"], coding, entry["fixed"], entry["marker_slopes"], draws)
+    return TraitModel(
+        variances=entry["variances"],
+        effects=entry["effects"],
+        fixed_coding=coding,
+        fixed=entry["fixed"],
+        marker_slopes=entry["marker_slopes"],
+        draws=draws,
+        group_effects=entry["group_effects"],
+        environments=tuple(entry["environments"]),
+        scores=entry["scores"] and Scores(**entry["scores"]),
+    )
 
 
 def _layout_entry(layout: RecordLayout) -> dict[str, Any]:
@@ -137,10 +177,18 @@ def _layout_entry(layout: RecordLayout) -> dict[str, Any]:
         "weights": layout.weights,
         "design": {"data": design.data, "indices": design.indices, "indptr": design.indptr, "shape": design.shape},
         "groups": layout.groups,
+        "dams": layout.dams,
+        "environments": layout.environments and asdict(layout.environments),
+        "rows": layout.rows,
     }
 
 
 def _layout(entry: dict[str, Any]) -> RecordLayout:
     design = entry["design"]
     matrix = sparse.csr_array((design["data"], design["indices"], design["indptr"]), shape=tuple(design["shape"]))
-    return RecordLayout(entry["individuals"], entry["weights"], matrix, entry["groups"])
+    places = entry["environments"] and Environments(
+        tuple(entry["environments"]["names"]), entry["environments"]["codes"]
+    )
+    return RecordLayout(
+        entry["individuals"], entry["weights"], matrix, entry["groups"], entry["dams"], places, entry["rows"]
+    )

@@ -1,20 +1,28 @@
 """A fitted model: all that is needed to score new candidates."""
 
+import hashlib
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Self
 
 import numpy as np
 import pandas as pd
-from scipy import sparse
 
 from genomerit.compute.arrays import Floats, Indexes
+from genomerit.data.cohort import Cohort
 from genomerit.data.genotypes import Genotypes
+from genomerit.data.pedigree import Pedigree
 from genomerit.model.estimate import EffectDraws
-from genomerit.model.problem import Problem, RandomEffect
+from genomerit.model.layout import RecordLayout
+from genomerit.model.problem import Problem
+from genomerit.model.scores import Scores
 from genomerit.terms.fixed import FixedCoding
-from genomerit.terms.genomic import ScaledCoding
-from genomerit.terms.term import GenomicTerm, GroupTerm
+from genomerit.terms.genomic import TermCoding
+from genomerit.terms.kernel import GivenTerm
+from genomerit.terms.single_step import Tuning
+from genomerit.terms.term import Term
+
+PEDIGREE = "pedigree"
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,59 +32,63 @@ class FixedMarkers:
     indexes: Indexes
     means: Floats
 
-    def covariates(self, genotypes: Genotypes) -> Floats:
+    def covariates(self, cohort: Cohort) -> Floats:
         """(individuals, markers) copies of the counted allele less the training mean; 0 for a missing call."""
-        return np.nan_to_num(genotypes.dosages(self.indexes) - self.means)
+        if not len(self.indexes):
+            return np.empty((len(cohort), 0))
+        assert cohort.genotypes
+        return np.nan_to_num(cohort.genotypes.dosages(self.indexes) - self.means)
 
 
 @dataclass(frozen=True, eq=False)
 class TraitModel:
     variances: dict[str, float]
     effects: dict[str, Floats]
-    """For each genomic term."""
+    """For each effect of a term with a coding: those of its markers or haplotypes, or a kernel's weights."""
     fixed_coding: FixedCoding
     fixed: Floats
     marker_slopes: Floats
     """The effects of the fixed markers."""
     draws: dict[str, EffectDraws] | None = None
     """For each genomic term, if the effects were sampled."""
+    group_effects: Floats = field(default_factory=lambda: np.empty(0))
+    """Of the unknown-parent groups."""
+    environments: tuple[str, ...] = ()
+    scores: Scores | None = None
 
-
-@dataclass(frozen=True, eq=False)
-class RecordLayout:
-    """Who was recorded and under which fixed and random effects. Reliabilities depend on this, not on the values."""
-
-    individuals: Indexes
-    weights: Floats
-    design: sparse.csr_array
-    groups: dict[str, Indexes]
-
-    def problem(self, trait: str, terms: list[GenomicTerm]) -> Problem:
-        """With no observations, on terms whose first individuals are the training ones."""
-        effects = [RandomEffect(term, self.individuals) for term in terms]
-        effects += [RandomEffect(GroupTerm(name, np.arange(own.max() + 1)), own) for name, own in self.groups.items()]
-        reporting = sparse.csr_array((0, self.design.shape[1]))
-        return Problem(trait, np.zeros(len(self.weights)), self.weights, self.design, reporting, tuple(effects))
+    def with_fixed(self, fixed: Floats) -> Self:
+        """The design ends with the parent groups and then the fixed markers."""
+        groups = len(self.group_effects)
+        inherited = self.fixed_coding.last(fixed, groups + len(self.marker_slopes))
+        return replace(self, fixed=fixed, group_effects=inherited[:groups], marker_slopes=inherited[groups:])
 
 
 @dataclass(frozen=True, eq=False)
 class Training:
-    """The private part of a model: it holds the training individuals' genotypes."""
+    """The private part of a model: it holds the training individuals' genotypes and pedigree."""
 
-    genotypes: Genotypes
+    cohort: Cohort
     layouts: dict[str, RecordLayout]
+    records: dict[str, Floats] = field(default_factory=dict)
+    """Only for a model that scores candidates `through_relatives`. Scores are held as their working values."""
+    sketches: dict[str, Floats] = field(default_factory=dict)
+    """For each of the user's matrices, its `sketch`, by which a later one is known to be the same."""
+
+    @property
+    def genotypes(self) -> Genotypes | None:
+        return self.cohort.genotypes
+
+    @property
+    def pedigree(self) -> Pedigree | None:
+        return self.cohort.pedigree
+
+    @property
+    def involved(self) -> Indexes:
+        return np.unique(np.concatenate([layout.involved for layout in self.layouts.values()]))
 
     def itself(self) -> Self:
         """For a model whose training part is already in memory."""
         return self
-
-    def recorded_only(self) -> Self:
-        recorded = np.unique(np.concatenate([layout.individuals for layout in self.layouts.values()]))
-        layouts = {
-            trait: replace(layout, individuals=np.searchsorted(recorded, layout.individuals))
-            for trait, layout in self.layouts.items()
-        }
-        return type(self)(self.genotypes.take_individuals(recorded), layouts)
 
 
 @dataclass(frozen=True, eq=False)
@@ -84,11 +96,59 @@ class FittedModel:
     method: str
     scale: str
     markers: pd.DataFrame
+    """Without rows if the model has no genotypes."""
     frequencies: Floats
     typical_calls: int
     """How many markers the median training individual has a call for."""
-    codings: dict[str, ScaledCoding]
+    terms: dict[str, bool]
+    """Every genetic term, and whether it is heritable."""
+    codings: dict[str, TermCoding]
+    """Of the terms that come from genotypes."""
     fixed_markers: FixedMarkers
     traits: dict[str, TraitModel]
     training: Callable[[], Training | None]
     """Read only when it is needed; None if the model was shared without it."""
+    tuning: Tuning | None = None
+    """If the additive term is single-step."""
+    parent_groups: tuple[str, ...] = ()
+    environment: str | None = None
+    """The column of the environments."""
+    maternal: str | None = None
+    """The column of the dams, or `pedigree`."""
+    covariances: dict[str, Floats] | None = None
+    """If the traits were fitted jointly: (traits, traits) for each variance."""
+
+    @property
+    def matrices(self) -> list[str]:
+        """The terms whose matrices the user gave."""
+        return [name for name in self.terms if name not in self.codings and name != PEDIGREE]
+
+    @property
+    def uses_pedigree(self) -> bool:
+        return PEDIGREE in self.terms or self.tuning is not None
+
+    @property
+    def through_relatives(self) -> bool:
+        """Whether some term has no effects that would score a candidate by themselves."""
+        return self.uses_pedigree or bool(self.matrices)
+
+    def outline(self, trait: str) -> Problem:
+        """The trait's genetic effects and their sums, on terms without individuals."""
+        terms = [GivenTerm(name, np.empty((0, 0)), heritable) for name, heritable in self.terms.items()]
+        layout = RecordLayout.without_records(self.maternal is not None, self.traits[trait].environments)
+        return layout.problem(trait, terms, {})
+
+    def digest(self) -> str:
+        """The same for two models only if they give the same values."""
+        digest = hashlib.sha256()
+        for trait in self.traits.values():
+            for array in (trait.fixed, *trait.effects.values()):
+                digest.update(array.tobytes())
+        return digest.hexdigest()[:16]
+
+
+def sketch(term: Term, individuals: Indexes) -> Floats:
+    """K among these individuals times a fixed, irregular vector. It changes with any of those cells."""
+    vector = np.zeros((term.size, 1))
+    vector[individuals, 0] = np.cos(np.arange(len(individuals)) ** 2.0)
+    return np.asarray(term.apply(vector)[individuals, 0])

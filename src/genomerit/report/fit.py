@@ -8,8 +8,8 @@ import pandas as pd
 
 from genomerit.bayes.monitor import effect_columns, variance_column
 from genomerit.errors import some
-from genomerit.model.problem import BREEDING_VALUE, GENETIC, RESIDUAL, TOTAL
-from genomerit.report import chain_figures, genome_figures, value_figures
+from genomerit.model.problem import BREEDING_VALUE, GENETIC, MATERNAL, RESIDUAL, TOTAL
+from genomerit.report import chain_figures, genome_figures, structures, value_figures
 from genomerit.report.content import Chart, Column, Page, Section, Table, number
 from genomerit.report.run import Run, file_name, listed, titled
 from genomerit.report.tracks import Track, tracks_of
@@ -41,7 +41,7 @@ def page(run: Run) -> Page:
             " Read these notes before selecting." if cautions else " It raised no warnings."
         )
     model = {
-        "Method": _METHODS.get(run.option("method"), run.option("method")),
+        "Method": _method(run),
         "Genetic terms": listed(run.option("terms")),
         "Haplotype blocks": file_name(run.option("blocks")),
     }
@@ -55,7 +55,7 @@ def page(run: Run) -> Page:
         Column("Converged", "settled"),
     ]
     note = (
-        "Candidates have genotypes and no record. The heritability is that of all the genetic terms, ± its standard "
+        "Candidates have no record. The heritability is that of all the genetic terms, ± its standard "
         "error. Reliabilities assume that the model is right; cross-validation tests that."
     )
     return Page(
@@ -63,10 +63,17 @@ def page(run: Run) -> Page:
         run.trust(cautions),
         verdict,
         model | run.model_facts() | run.data_facts(),
-        [Table.of("Traits", overview, columns, note), run.dropped()],
+        [Table.of("Traits", overview, columns, note), *structures.correlations(run), run.dropped()],
         [Section(trait, _trait_parts(run, trait)) for trait in run.traits],
         cautions,
     )
+
+
+def _method(run: Run) -> str:
+    method = str(_METHODS.get(run.option("method"), run.option("method") or ""))
+    if not run.summary.get("single_step"):
+        return "BLUP" if method == "GBLUP" and "markers" not in run.summary.get("counts", {}) else method
+    return f"Single-step {method}"
 
 
 def _overview_row(run: Run, trait: str) -> dict[Any, Any]:
@@ -108,7 +115,8 @@ def _trait_parts(run: Run, trait: str) -> Parts:
             Chart("estimates", caption, partial(value_figures.estimates, variances, values, *_ranked_by(values)))
         )
     if len(values):
-        parts += _rankings(values)
+        parts += _rankings(values, "the liability's units" if run.option("ordinal") else "the trait's units")
+    parts += [structures.environments(run, trait), structures.thresholds(run, trait)]
     columns = [Column("Effect", "effect"), Column("Level", "level"), Column("Estimate", "estimate", "g", "se")]
     note = "A class's levels are differences from its first."
     parts.append(Table.of("Fixed effects", run.table("fixed_effects", trait), columns, note, folded=True))
@@ -142,19 +150,20 @@ def _variances(variances: pd.DataFrame, priors: dict[str, dict[str, str]]) -> Ta
     return Table.of("Heritabilities", variances, columns, " ".join(notes))
 
 
-def _rankings(values: pd.DataFrame) -> Parts:
+def _rankings(values: pd.DataFrame, units: str) -> Parts:
     value, reliability = _ranked_by(values)
     columns = [Column("Rank", "rank", ",.0f"), Column("Individual", "id")]
     if value == BREEDING_VALUE:
         columns += [Column("Breeding value", value, "g"), Column("Reliability", reliability, ".2f")]
     if not values[TOTAL].equals(values[BREEDING_VALUE]):
         columns += [Column("Total genetic value", TOTAL, "g"), Column("Its reliability", "total_reliability", ".2f")]
+    columns += [Column("Maternal value", MATERNAL, "g"), Column("Inbreeding", "inbreeding", ".3f")]
     parts: Parts = []
     for group, chosen in (("candidates", values["records"] == 0), ("individuals with records", values["records"] > 0)):
         ranked = values[chosen & values[value].notna()].sort_values(value, ascending=False, kind="stable")
         ranked["rank"] = np.arange(len(ranked)) + 1
         if len(ranked):
-            note = f"Of {len(ranked):,}, in the trait's units. breeding_values.csv has them all."
+            note = f"Of {len(ranked):,}, in {units}. breeding_values.csv has them all."
             parts.append(Table.of(f"Highest {group}", ranked.head(_TOP), columns, note, folded=bool(parts)))
         if len(ranked) > _TOP:
             note = "These are the best if less of the trait is better."
@@ -196,7 +205,10 @@ def _top_loci(tracks: list[Track]) -> Table:
 
 def _chains(trace: pd.DataFrame, found: dict[str, Any], terms: list[str]) -> Parts:
     varying = [str(name) for name, own in trace.items() if name != "trait" and own.min() < own.max()]
-    names = [*map(variance_column, terms), *(own for own in varying if own.endswith("null_share"))]
+    names = [
+        *map(variance_column, terms),
+        *(own for own in varying if own.endswith("null_share") or own.startswith("threshold_")),
+    ]
     labels = {name: name.replace("_", " ").capitalize() for name in names if name in varying}
     effects = {name: f"Effect of {marker}" for name, marker in effect_columns(varying).items()}
     columns = [

@@ -16,6 +16,9 @@ _MODEL_OPTIONS = {
     "fixed_marker": "Markers as covariates",
     "random": "Other random effects",
     "weight": "Weights",
+    "environment": "Environments",
+    "maternal": "Maternal effect, with dams from",
+    "parent_groups": "Unknown-parent groups",
 }
 
 
@@ -46,13 +49,18 @@ class Run:
     def data_facts(self) -> dict[str, str]:
         counts = self.summary.get("counts", {})
         read = " and ".join(f"{counts[name]:,} {name}" for name in ("individuals", "markers") if name in counts)
+        listed_in_pedigree = f"{counts['pedigree']:,} individuals" if "pedigree" in counts else ""
         return {
             "Genotypes": ": ".join(filter(None, [file_name(self.option("genotypes")), read])),
+            "Pedigree": ": ".join(filter(None, [file_name(self.option("pedigree")), listed_in_pedigree])),
             "Records": file_name(self.option("phenotypes")),
         }
 
     def model_facts(self) -> dict[str, str]:
         facts = {label: listed(self.option(name)) for name, label in _MODEL_OPTIONS.items()}
+        facts["Traits"] = (
+            "fitted jointly" if self.option("joint") else "ordered scores" if self.option("ordinal") else ""
+        )
         return facts | {"Variances": "given, not estimated" if self.option("variances") else ""}
 
     def dropped(self) -> Table:

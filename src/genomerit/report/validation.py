@@ -68,7 +68,8 @@ def _section(run: Run, trait: str) -> Section:
         Column("Bias", "bias", "g"),
     ]
     note = (
-        "A difference is from additive GBLUP on the same folds. Relative accuracy is accuracy / √h², and expected "
+        "A difference is on the same folds, from the baseline: additive GBLUP, or without genotypes the first term's "
+        "BLUP. Relative accuracy is accuracy / √h², and expected "
         "accuracy is what the reliabilities promise of it. A slope below 1 means that predictions are spread too wide."
     )
     by_term = [Column("Model", "model"), Column("Term", "term"), Column("Heritability", "heritability", ".3f")]

@@ -48,7 +48,7 @@ def comparison(accuracy: pd.DataFrame, folds: pd.DataFrame) -> Figure:
         canvas.intervals(grid[1], best[["difference", "difference_se"]])
         grid[1].axvline(0, color=canvas.GREY, linewidth=0.8, linestyle="--")
         grid[1].set_xlabel("On the same folds")
-        canvas.heading(grid[1], "Difference from additive GBLUP")
+        canvas.heading(grid[1], "Difference from the baseline")
     return figure
 
 

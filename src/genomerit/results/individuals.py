@@ -1,63 +1,105 @@
 """Tables with a row an individual or a record: breeding values and forecasts. `fit` and `predict` share them."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from itertools import combinations_with_replacement
 
 import numpy as np
 import pandas as pd
 
 from genomerit.compute.arrays import Array, Floats, Indexes
-from genomerit.data.records import Rows
+from genomerit.data.cohort import Cohort
 from genomerit.model.estimate import Estimate
-from genomerit.model.fitted import TraitModel
-from genomerit.model.problem import BREEDING_VALUE, TOTAL, genetic_sums
-from genomerit.terms.fixed import Predictors
-from genomerit.terms.term import GenomicTerm
+from genomerit.model.fitted import FittedModel, TraitModel
+from genomerit.model.problem import BREEDING_VALUE, TOTAL, Problem, within
 
-FIXED_MARKERS = "fixed_markers"
+FIXED_MARKERS, PARENT_GROUPS = "fixed_markers", "parent_groups"
+
+Values = Mapping[str, Floats]
 
 
-def genetic_values(terms: list[GenomicTerm], trait: TraitModel, marker_covariates: Floats) -> dict[str, Floats]:
-    """Each term's values and their sums. Markers fitted as covariates are inherited too, so the sums count them."""
-    own = {term.name: term.values(trait.effects[term.name]) for term in terms}
-    values = {
-        name: sum((own[term] for term in members), np.zeros(terms[0].size))
-        for name, members in genetic_sums(terms).items()
-    }
+def inherited_parts(model: FittedModel, trait: TraitModel, cohort: Cohort) -> dict[str, Floats]:
+    """What is fitted as a fixed effect, but passed on like any other gene."""
+    parts = {}
     if len(trait.marker_slopes):
-        values[FIXED_MARKERS] = marker_covariates @ trait.marker_slopes
-        for name in (BREEDING_VALUE, TOTAL):
-            values[name] += values[FIXED_MARKERS]
-    return values
+        parts[FIXED_MARKERS] = model.fixed_markers.covariates(cohort) @ trait.marker_slopes
+    if len(trait.group_effects):
+        assert cohort.pedigree
+        parts[PARENT_GROUPS] = cohort.pedigree.group_values(trait.group_effects)[cohort.positions]
+    return parts
 
 
-def breeding_values(
-    ids: Array, trait: str, records: Indexes, values: Mapping[str, Floats], reliabilities: Mapping[str, Floats]
-) -> pd.DataFrame:
-    columns: dict[str, object] = {"id": ids, "trait": trait, "records": records}
-    for name, own in values.items():
-        columns[name] = own
-        if name != FIXED_MARKERS:
-            columns["reliability" if name == BREEDING_VALUE else f"{name}_reliability"] = reliabilities.get(
-                name, np.nan
-            )
-    return pd.DataFrame(columns)
+def genetic_values(outline: Problem, by_effect: Values, inherited: Values) -> dict[str, Floats]:
+    """Each of the model's sums, and the inherited parts, which count in all but the single effects'."""
+    zeros = np.zeros(len(next(iter(by_effect.values()))))
+    values = {
+        name: sum((by_effect[own] for own in members), zeros if name in by_effect else sum(inherited.values(), zeros))
+        for name, members in outline.sums.items()
+    }
+    return values | dict(inherited)
+
+
+def in_environments(values: Values, name: str, individuals: Indexes, environments: Array | None) -> Floats:
+    """A sum for each record. In an environment that the model never saw, it is the main effect."""
+    chosen = values[name][individuals]
+    for environment in () if environments is None else set(environments):
+        if (own := values.get(within(name, environment))) is not None:
+            chosen = np.where(environments == environment, own[individuals], chosen)
+    return chosen
+
+
+def _columns(values: Values, reliabilities: Values, names: Mapping[str, str]) -> dict[str, object]:
+    """`names` maps a column to its sum."""
+    columns: dict[str, object] = {}
+    for column, name in names.items():
+        columns[column] = values[name]
+        if column not in (FIXED_MARKERS, PARENT_GROUPS):
+            heading = "reliability" if column == BREEDING_VALUE else f"{column}_reliability"
+            columns[heading] = reliabilities.get(name, np.nan)
+    return columns
+
+
+def breeding_values(ids: Array, trait: str, records: Indexes, values: Values, reliabilities: Values) -> pd.DataFrame:
+    main = {name: name for name in values if not name.startswith((within(BREEDING_VALUE, ""), within(TOTAL, "")))}
+    return pd.DataFrame({"id": ids, "trait": trait, "records": records, **_columns(values, reliabilities, main)})
+
+
+def by_environment(
+    ids: Array, trait: str, records: Mapping[str, Indexes], values: Values, reliabilities: Values
+) -> pd.DataFrame | None:
+    """`records` counts each individual's records in each environment."""
+    frames = [
+        pd.DataFrame(
+            {"id": ids, "trait": trait, "environment": environment, "records": counts}
+            | _columns(values, reliabilities, {name: within(name, environment) for name in (BREEDING_VALUE, TOTAL)})
+        )
+        for environment, counts in records.items()
+    ]
+    return pd.concat(frames, ignore_index=True) if frames else None
+
+
+def pedigree_columns(cohort: Cohort) -> dict[str, Array]:
+    if cohort.pedigree is None:
+        return {}
+    genotyped = (np.arange(len(cohort)) < cohort.genotyped).astype(np.intp)
+    return {"genotyped": genotyped, "inbreeding": cohort.pedigree.inbreeding[cohort.positions]}
 
 
 def posterior_sds(estimate: Estimate) -> dict[str, Floats]:
     return {f"{name}_sd": own for name, own in estimate.posterior.value_sds.items()} if estimate.posterior else {}
 
 
-def forecasts(
-    rows: Rows, name: str, trait: TraitModel, predictors: Predictors, observed: Floats, values: Mapping[str, Floats]
-) -> pd.DataFrame:
-    """Xb + g (Prakapenka et al. 2020, equation 27) for every genotyped row. Empty where Xb is not estimable."""
-    chosen = rows.genotyped
-    design, estimable = trait.fixed_coding.design(predictors.take(chosen))
-    individuals = rows.individuals[chosen]
-    fixed = np.where(estimable, design @ trait.fixed, np.nan)
-    if FIXED_MARKERS in values:
-        fixed -= values[FIXED_MARKERS][individuals]
-    predicted = fixed + values[TOTAL][individuals]
-    return pd.DataFrame(
-        {"id": rows.ids[chosen], "trait": name, "observed": observed[chosen], "fixed": fixed, "predicted": predicted}
-    )
+def error_covariances(ids: Array, traits: Sequence[str], errors: Floats, priors: Floats) -> pd.DataFrame:
+    """Of each individual's breeding values in a joint model: what the reliability of an index takes."""
+    frames = [
+        pd.DataFrame(
+            {
+                "id": ids,
+                "trait": traits[first],
+                "other_trait": traits[second],
+                "error_covariance": errors[:, first, second],
+                "prior_covariance": priors[:, first, second],
+            }
+        )
+        for first, second in combinations_with_replacement(range(len(traits)), 2)
+    ]
+    return pd.concat(frames, ignore_index=True)

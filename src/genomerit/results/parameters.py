@@ -1,12 +1,15 @@
 """Tables of a trait's parameters: variances, fixed effects and the levels of grouping terms."""
 
 from dataclasses import asdict
+from itertools import combinations
 
 import numpy as np
 import pandas as pd
 
 from genomerit.model.estimate import Estimate
-from genomerit.model.problem import Problem
+from genomerit.model.fitted import FittedModel
+from genomerit.model.problem import GENETIC, Problem
+from genomerit.model.scores import Scores
 from genomerit.terms.fixed import FixedCoding
 from genomerit.terms.term import GroupTerm
 
@@ -15,6 +18,33 @@ def variances(estimate: Estimate) -> pd.DataFrame:
     """A sampled variance has its prior beside it, which shows how much the records have taught."""
     table = pd.DataFrame([{"term": name, **asdict(row)} for name, row in estimate.variances.items()])
     return table.join(estimate.posterior.priors, on="term") if estimate.posterior else table
+
+
+def correlations(estimate: Estimate) -> pd.DataFrame | None:
+    return pd.DataFrame(map(asdict, estimate.correlations)) if estimate.correlations else None
+
+
+def thresholds(scores: Scores | None) -> pd.DataFrame | None:
+    if scores is None:
+        return None
+    return pd.DataFrame({"below": scores.classes[:-1], "above": scores.classes[1:], "threshold": scores.thresholds})
+
+
+def saved_parameters(model: FittedModel) -> dict[str, pd.DataFrame]:
+    """The variances and covariances that a prediction rests on."""
+    rows, traits = [], list(model.traits)
+    for name, trait in model.traits.items():
+        own = trait.variances | {GENETIC: sum(trait.variances[term] for term in model.terms)}
+        rows += [{"trait": name, "term": term, "variance": variance} for term, variance in own.items()]
+    tables = {"variances": pd.DataFrame(rows)}
+    if model.covariances:
+        pairs = [
+            {"term": term, "trait": traits[first], "other_trait": traits[second], "covariance": matrix[first, second]}
+            for term, matrix in model.covariances.items()
+            for first, second in combinations(range(len(traits)), 2)
+        ]
+        tables["correlations"] = pd.DataFrame(pairs)
+    return tables
 
 
 def fixed_effects(coding: FixedCoding, problem: Problem, estimate: Estimate) -> pd.DataFrame:
@@ -35,7 +65,7 @@ def random_effects(problem: Problem, estimate: Estimate) -> pd.DataFrame | None:
             {
                 "term": effect.term.name,
                 "level": effect.term.levels,
-                "records": np.bincount(effect.levels),
+                "records": np.bincount(effect.levels, minlength=effect.term.size),
                 "estimate": estimate.effects[effect.term.name],
             }
         )

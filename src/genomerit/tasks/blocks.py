@@ -7,6 +7,7 @@ import pandas as pd
 
 from genomerit import progress
 from genomerit.data.blocks import cut_blocks
+from genomerit.data.cohort import Cohort
 from genomerit.data.genotypes import Genotypes
 from genomerit.data.records import Rows, record_ids
 from genomerit.data.table import Table
@@ -79,6 +80,6 @@ def _phenotypes(table: Table | None, herd: Genotypes, options: BlocksOptions) ->
     if table is None or not options.trait:
         progress.say("The parameter file expects pheno.txt: a header, then an ID and the trait on each line.")
         return None
-    rows = Rows.join(table, herd, options.id_column, options.missing)
-    predictors, kept = specification.read_predictors(rows, options.factor, options.covariate, {}), rows.genotyped
+    rows = Rows.join(table, Cohort.of(herd), options.id_column, options.missing)
+    predictors, kept = specification.read_predictors(rows, options.factor, options.covariate, {}), rows.joined
     return Phenotypes(rows.ids[kept], options.trait, rows.measurements(options.trait)[kept], predictors.take(kept))

@@ -1,23 +1,28 @@
 """Hands each trait's problem to the estimator that the options name."""
 
-from dataclasses import dataclass, field, replace
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from itertools import zip_longest
 from typing import Self
 
 from genomerit import progress
 from genomerit.bayes import estimator as bayes
 from genomerit.compute.resources import require_memory
-from genomerit.data.genotypes import Genotypes
+from genomerit.data.cohort import Cohort
 from genomerit.errors import InputError
 from genomerit.formats import matrices
 from genomerit.model.estimate import Estimate
 from genomerit.model.problem import Problem
 from genomerit.reml import estimator as reml
+from genomerit.reml import routes
 from genomerit.tasks.checkpoints import CheckpointFile, check_resumable
 from genomerit.tasks.known_variances import KnownVariances
 from genomerit.tasks.options.fitting import FitOptions
 from genomerit.tasks.sampler_settings import sampler_from
+from genomerit.terms.kernel import KernelTerm
+from genomerit.terms.term import GeneticTerm, GenomicTerm
 
-Given = dict[str, dict[str, float] | None]
+Given = Sequence[reml.Known | None]
 
 
 @dataclass(eq=False)
@@ -25,7 +30,7 @@ class Estimation:
     options: FitOptions
     known: KnownVariances | None
     sampler: bayes.Sampler | None
-    checkpoints: dict[str, CheckpointFile] = field(default_factory=dict)
+    checkpoints: list[CheckpointFile] = field(default_factory=list)
 
     @classmethod
     def parse(cls, options: FitOptions) -> Self:
@@ -39,56 +44,77 @@ class Estimation:
             matrices.check_store(store)
         return cls(options, KnownVariances.parse(options), sampler_from(options))
 
-    def run(self, problems: dict[str, Problem], herd: Genotypes) -> dict[str, Estimate]:
-        given = {
-            trait: self.known.of(trait, own.variance_names) if self.known else None for trait, own in problems.items()
-        }
-        return self._sample(self.sampler, problems, given, herd) if self.sampler else self._gblup(problems, given, herd)
+    def models(self, problems: Iterable[Problem]) -> list[list[Problem]]:
+        """The traits that are fitted together."""
+        return [list(problems)] if self.options.joint else [[own] for own in problems]
+
+    def run(self, problems: dict[str, Problem], cohort: Cohort) -> dict[str, Estimate]:
+        models = self.models(problems.values())
+        given = [self.known.of(own) if self.known else None for own in models]
+        found = (
+            self._sample(self.sampler, models, given, cohort) if self.sampler else self._gblup(models, given, cohort)
+        )
+        return dict(zip(problems, found, strict=True))
 
     def finish(self) -> None:
         """Once the results are safe."""
-        for checkpoint in self.checkpoints.values():
+        for checkpoint in self.checkpoints:
             checkpoint.remove()
 
-    def _gblup(self, problems: dict[str, Problem], given: Given, herd: Genotypes) -> dict[str, Estimate]:
-        options, terms = self.options, next(iter(problems.values())).genomic_terms
-        require_memory(
-            max(reml.memory_needed(problem) for problem in problems.values()),
-            f"GBLUP with {len(terms)} genetic terms on {herd.shape[0]:,} individuals",
-            "Fit the recorded individuals alone and score the others with `predict`, or use --method bayes-ridge.",
-        )
-        if options.relationships is not None:
+    def prepare(self, models: list[list[Problem]], cohort: Cohort, remedy: str) -> None:
+        """For GBLUP: see that the work fits in memory, and fetch or store the matrices."""
+        terms = models[0][0].genetic_terms
+        work = f"GBLUP with {len(terms)} genetic terms on {len(cohort):,} individuals"
+        require_memory(max(reml.memory_needed(*own) for own in models), work, remedy)
+        if self.options.relationships is not None:
             with progress.stage("relationships"):
-                for term in terms:
-                    matrices.reuse_or_fill(options.relationships, term, herd.ids)
-        estimates = {
-            trait: reml.estimate(problem, given[trait], options.max_iterations, options.reliabilities)
-            for trait, problem in problems.items()
-        }
-        for term in terms:
+                for term in genomic_bases(terms):
+                    if term.matrix is None:
+                        matrices.reuse_or_fill(self.options.relationships, term, cohort.ids[: term.size])
+
+    def solve(self, problems: Sequence[Problem], known: reml.Known | None) -> reml.Solution:
+        return reml.solve(problems, routes.direct(problems), known, self.options.max_iterations)
+
+    def _gblup(self, models: list[list[Problem]], given: Given, cohort: Cohort) -> list[Estimate]:
+        options = self.options
+        remedy = "Fit the recorded individuals alone and score the others with `predict`, or use --method bayes-ridge."
+        self.prepare(models, cohort, remedy)
+        if options.joint:
+            estimates = reml.estimate_jointly(models[0], given[0], options.max_iterations, options.reliabilities)
+        else:
+            problems, knowns = [own for (own,) in models], list(map(as_numbers, given))
+            estimates = reml.estimate_each(problems, knowns, options.max_iterations, options.reliabilities)
+        for term in models[0][0].genomic_terms:
             term.matrix = None  # the largest arrays of the run, and nothing later needs them
         return estimates
 
     def _sample(
-        self, sampler: bayes.Sampler, problems: dict[str, Problem], given: Given, herd: Genotypes
-    ) -> dict[str, Estimate]:
-        out, first = self.options.out, next(iter(problems.values()))
-        work = f"Sampling {sampler.plan.chains} chains on {herd.shape[0]:,} individuals"
+        self, sampler: bayes.Sampler, models: list[list[Problem]], given: Given, cohort: Cohort
+    ) -> list[Estimate]:
+        options, first, herd = self.options, models[0][0], cohort.genotypes
+        work = f"Sampling {sampler.plan.chains} chains on {len(cohort):,} individuals"
         require_memory(bayes.memory_needed(first, sampler.plan), work, "Use fewer chains, markers or individuals.")
-        if out is not None:
-            self.checkpoints = {
-                trait: CheckpointFile(out, own, sampler, given[trait]) for trait, own in problems.items()
-            }
-        if self.options.resume:
-            check_resumable(out, list(self.checkpoints.values()))
-        by_marker = first.genomic_terms[0].features.shape[1] == herd.shape[1]
-        names = herd.markers["marker"].tolist() if by_marker else None
-        estimates = {
-            trait: bayes.estimate(problem, sampler, given[trait], self.checkpoints.get(trait), names)
-            for trait, problem in problems.items()
-        }
-        return (
-            estimates
-            if self.options.reliabilities
-            else {trait: replace(own, reliabilities={}) for trait, own in estimates.items()}
-        )
+        jobs = [(problem, as_numbers(known)) for (problem,), known in zip(models, given, strict=True)]
+        if options.out is not None:
+            self.checkpoints = [CheckpointFile(options.out, problem, sampler, known) for problem, known in jobs]
+        if options.resume:
+            check_resumable(options.out, self.checkpoints)
+        widths = [term.features.shape[1] for term in first.genomic_terms]
+        names = herd.markers["marker"].tolist() if herd and widths[:1] == [herd.shape[1]] else None
+        return [
+            bayes.estimate(problem, sampler, known, checkpoint, names, with_reliabilities=options.reliabilities)
+            for (problem, known), checkpoint in zip_longest(jobs, self.checkpoints)
+        ]
+
+
+def as_numbers(known: reml.Known | None) -> dict[str, float] | None:
+    """One trait's variances."""
+    return None if known is None else {name: float(own[0, 0]) for name, own in known.items()}
+
+
+def genomic_bases(terms: Iterable[GeneticTerm]) -> list[GenomicTerm]:
+    """The terms with features that these terms are, or are built from."""
+    bases: list[object] = []
+    for term in terms:
+        bases += term.bases if isinstance(term, KernelTerm) else [getattr(term, "genomic", term)]
+    return [term for term in dict.fromkeys(bases) if isinstance(term, GenomicTerm)]

@@ -1,6 +1,6 @@
-"""Fits one model to every fold of one trait. A fold's estimator is handed the training records and no others."""
+"""Fits one model to every fold. A fold's estimator is handed the training records and no others."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -11,35 +11,38 @@ from threadpoolctl import threadpool_limits
 from genomerit import progress
 from genomerit.bayes import estimator as bayes
 from genomerit.compute import executor
-from genomerit.compute.arrays import Array, Indexes, Mask
+from genomerit.compute.arrays import Floats, Indexes, Mask
 from genomerit.compute.resources import require_memory, spare_memory
+from genomerit.data.cohort import Cohort
 from genomerit.errors import InputError
-from genomerit.formats import matrices
-from genomerit.model.problem import BREEDING_VALUE, PERMANENT, RESIDUAL, TOTAL, Problem, genetic_sums
+from genomerit.model.problem import PERMANENT, RESIDUAL, Problem
 from genomerit.reml import estimator as reml
+from genomerit.reml import folds as reml_folds
 from genomerit.reml.folds import FoldSolver, SubsetFit
+from genomerit.reml.reliability import reliabilities
 from genomerit.tasks.checkpoints import CheckpointFile, fingerprint
+from genomerit.tasks.estimation import as_numbers
+from genomerit.tasks.fold_predictions import prediction_of
 from genomerit.tasks.fold_store import FoldStore
-from genomerit.tasks.model_grid import ADDITIVE, Model
+from genomerit.tasks.model_grid import Model
 from genomerit.tasks.specification import Specification, TraitRecords
-from genomerit.terms.term import GenomicTerm
+from genomerit.terms.term import GeneticTerm
 from genomerit.validation.folds import Fold
 from genomerit.validation.scores import Prediction
 
 
 @dataclass(frozen=True, eq=False)
 class TraitData:
-    spec: Specification
     usable: Mask
     """The rows of the table that are this trait's records."""
     records: TraitRecords
     folds: list[Fold]
+    """The traits of a joint model have the same folds, so a tested individual has no record of any in training."""
 
-    @property
-    def whole(self) -> Fold:
-        """Trains on every record, and gives each its fixed effects."""
+    def fold(self, number: int) -> Fold:
+        """Number 0 trains on every record, and gives each its fixed effects."""
         everyone = np.ones(len(self.records.y), np.bool_)
-        return Fold(0, 0, everyone, everyone)
+        return self.folds[number - 1] if number else Fold(0, 0, everyone, everyone)
 
     def rows(self, records: Mask) -> Mask:
         rows = self.usable.copy()
@@ -49,42 +52,53 @@ class TraitData:
 
 @dataclass(eq=False)
 class FoldFitter:
+    """Lists of traits have one, or those of a joint model."""
+
     model: Model
-    terms: list[GenomicTerm]
-    data: TraitData
+    terms: list[GeneticTerm]
+    spec: Specification
+    traits: Sequence[TraitData]
     store: FoldStore
-    ids: Array
-    """Of the genotyped individuals."""
-    _found: dict[int, Prediction] = field(default_factory=dict)
+    cohort: Cohort
+    _found: dict[int, list[Prediction]] = field(default_factory=dict)
 
-    def run(self, whole_only: bool = False) -> list[Prediction]:
-        """The fit to all the records, and then each fold's."""
-        folds = [self.data.whole, *([] if whole_only else self.data.folds)]
-        paths = [self.store.path_of(self._key, number, fold) for number, fold in enumerate(folds)]
-        found = self._found
-        found |= {k: saved for k, path in enumerate(paths) if k not in found and (saved := self.store.saved(path))}
-        pending = [number for number in range(len(folds)) if number not in found]
+    def run(self, whole_only: bool = False) -> list[list[Prediction]]:
+        """For each trait: the fit to all the records, and then each fold's."""
+        numbers, found = range(1 if whole_only else len(self.traits[0].folds) + 1), self._found
+        paths = [
+            [
+                self.store.path_of(key, number, own.fold(number))
+                for key, own in zip(self._keys, self.traits, strict=True)
+            ]
+            for number in numbers
+        ]
+        for number in (number for number in numbers if number not in found):
+            if len(saved := list(filter(None, map(self.store.saved, paths[number])))) == len(self.traits):
+                found[number] = saved
+        pending = [number for number in numbers if number not in found]
 
-        def fit(number: int) -> Prediction:
+        def fit(number: int) -> list[Prediction]:
             with progress.journal(quiet=True):  # fifty folds would say the same things fifty times
-                return self.store.keep(paths[number], self._predict(folds[number], number))
+                return list(map(self.store.keep, paths[number], self._predict(number)))
 
         if pending:
-            label, sampler = f"{self._problem.trait}, {self.model.name}", self.model.sampler
+            label, sampler = f"{', '.join(own.trait for own in self._problems)}, {self.model.name}", self.model.sampler
             with progress.stage("sampling" if sampler else "variances"), progress.bar(label, len(pending)) as advance:
                 for number, own in zip(pending, self._each(fit, pending), strict=True):
                     found[number] = own
                     advance(1)
-        return [found[number] for number in range(len(folds))]
+        return [[found[number][k] for number in numbers] for k in range(len(self.traits))]
 
-    def _each(self, fit: Callable[[int], Prediction], pending: list[int]) -> Iterator[Prediction]:
+    def _each(self, fit: Callable[[int], list[Prediction]], pending: list[int]) -> Iterator[list[Prediction]]:
         """Sampled folds run side by side where that fills more cores than one fold's chains would, and they fit."""
         sampler, threads = self.model.sampler, executor.thread_count()
         if sampler is None:
-            self._build_matrices()
+            self.model.estimation.prepare(
+                [self._problems], self.cohort, "Give only the recorded individuals' genotypes."
+            )
             yield from map(fit, pending)
             return
-        needed = bayes.memory_needed(self._problem, sampler.plan)
+        needed = bayes.memory_needed(self._problems[0], sampler.plan)
         require_memory(needed, f"Sampling {self.model.name}", "Use fewer chains, markers or individuals.")
         workers = min(threads, len(pending), spare_memory() // needed)
         side_by_side = workers >= min(threads, sampler.plan.chains)
@@ -92,92 +106,102 @@ class FoldFitter:
         with threadpool_limits(1, "blas"), executor.using_threads(workers) if side_by_side else nullcontext():
             yield from executor.stream(fit, pending) if side_by_side else map(fit, pending)
 
-    def _build_matrices(self) -> None:
-        work = f"Validating {self.model.name} on {len(self.ids):,} individuals"
-        require_memory(reml.memory_needed(self._problem), work, "Give only the recorded individuals' genotypes.")
-        for term in self.terms:
-            if term.matrix is None and (store := self.model.options.relationships) is not None:
-                with progress.stage("relationships"):
-                    matrices.reuse_or_fill(store, term, self.ids)
-            term.dense()
+    def _problems_of(self, records: Sequence[TraitRecords]) -> list[Problem]:
+        """A baseline for scores takes them as measurements."""
+        return [(own if self.model.options.ordinal else own.as_measured()).problem(self.terms) for own in records]
 
     @cached_property
-    def _problem(self) -> Problem:
-        return self.data.records.problem(self.terms)
+    def _problems(self) -> list[Problem]:
+        return self._problems_of([own.records for own in self.traits])
 
     @cached_property
-    def _key(self) -> str:
+    def _keys(self) -> list[str]:
         options = self.model.options
         if options.out is None:
-            return ""
-        settings = self.model.sampler, options.max_iterations, options.reliabilities, options.fixed_marker
-        return fingerprint(self._problem, self._known(self._problem), *settings)
+            return [""] * len(self.traits)
+        known = {name: own.tolist() for name, own in (self._known(self._problems) or {}).items()}
+        settings = self.model.sampler, options.max_iterations, options.reliabilities, options.fixed_marker, known
+        prints = [fingerprint(own, None, *settings) for own in self._problems]
+        return [" ".join([own, *prints]) for own in prints]
 
-    def _known(self, problem: Problem) -> dict[str, float] | None:
+    def _known(self, problems: Sequence[Problem]) -> dict[str, Floats] | None:
         if (known := self.model.estimation.known) is None:
             return None
-        given, names = dict(known.by_trait[problem.trait]), self._problem.variance_names
-        if self.model.added:  # it stands in for whichever genetic terms were given
-            given[ADDITIVE] = sum(given.pop(name) for name in list(given) if name not in names[1:])
-        if PERMANENT in given and PERMANENT not in problem.variance_names:  # nobody in training has two records
-            given[RESIDUAL] += given.pop(PERMANENT)
+        given, names = known.matrices(problems[0].trait), {name for own in problems for name in own.variance_names}
+        if PERMANENT in given and PERMANENT not in names:  # nobody in training has two records
+            permanent = given.pop(PERMANENT)
+            given |= {name: own + permanent for name, own in given.items() if name.partition(":")[0] == RESIDUAL}
+        if self.model.added:  # its one term stands in for whichever genetic terms were given
+            everywhere = {name for own in self._problems for name in own.variance_names}
+            for name in [name for name in given if name not in everywhere]:
+                stand_in = self.terms[0].name + "".join(name.partition(":")[1:])
+                given[stand_in] = given.get(stand_in, 0) + given.pop(name)
         return given
 
-    def _predict(self, fold: Fold, number: int) -> Prediction:
-        spec, records = self.data.spec, self.data.records
-        tested = records.layout.individuals[fold.test]
+    def _predict(self, number: int) -> list[Prediction]:
+        folds, records = [own.fold(number) for own in self.traits], [own.records for own in self.traits]
+        tested = [own.layout.individuals[fold.test] for own, fold in zip(records, folds, strict=True)]
         try:
             if number:
-                records = spec.records(
-                    records.trait, self.data.rows(fold.training), self.model.estimation.known is None
-                )
-            found = self._fit(records.problem(self.terms), fold.training, tested, number)
+                rows = {
+                    own.records.trait: own.rows(fold.training) for own, fold in zip(self.traits, folds, strict=True)
+                }
+                records = list(self.spec.each_traits_records(rows, self.model.estimation.known is None).values())
+            problems = self._problems_of(records)
+            fits, thresholds = self._fit(problems, folds[0].training, tested, number)
         except InputError as error:
             if not number:
                 raise
             raise InputError(
-                f"The training records of fold {fold.name} in repeat {fold.repeat} cannot be fitted. {error}"
+                f"The training records of fold {folds[0].name} in repeat {folds[0].repeat} cannot be fitted. {error}"
             ) from None
-        by_term, fixed, variances, diagnostics = found.values, found.fixed, found.variances, found.diagnostics
-        predictors = spec.predictors.take(self.data.rows(fold.test))
-        design, estimable = records.fixed_coding.design(predictors)
-        markers, zeros = self.model.options.fixed_marker, np.zeros(len(tested))
-        slopes = records.fixed_coding.last(fixed, len(markers))
-        inherited = sum((predictors.covariates[name] * own for name, own in zip(markers, slopes, strict=True)), zeros)
-        values = {
-            name: sum((by_term[term] for term in members), inherited if name in (BREEDING_VALUE, TOTAL) else zeros)
-            for name, members in genetic_sums(self.terms).items()
-        }
-        return Prediction(
-            values,
-            found.reliabilities,
-            np.where(estimable, design @ fixed - inherited, np.nan),
-            {name: own.variance for name, own in variances.items()},
-            {name: own.heritability for name, own in variances.items()},
-            bool(diagnostics["converged"]),
-            bool(diagnostics.get("reached_limit", not diagnostics["converged"])),
-            diagnostics["iterations"],
-        )
+        return [
+            prediction_of(self.spec, own, problem, found, thresholds, data.rows(fold.test))
+            for own, problem, found, data, fold in zip(records, problems, fits, self.traits, folds, strict=True)
+        ]
 
     @cached_property
     def _solver(self) -> FoldSolver:
-        return FoldSolver(self._problem, len(self.data.folds), self.model.options.max_iterations)
+        return FoldSolver(self._problems[0], len(self.traits[0].folds), self.model.options.max_iterations)
 
-    def _fit(self, problem: Problem, training: Mask, tested: Indexes, number: int) -> SubsetFit:
-        known, options = self._known(problem), self.model.options
+    def _fit(
+        self, problems: list[Problem], training: Mask, tested: list[Indexes], number: int
+    ) -> tuple[list[SubsetFit], Floats | None]:
+        """And the thresholds, for scores."""
+        known, options = self._known(problems), self.model.options
         if sampler := self.model.sampler:
-            return self._sample(problem, sampler, tested, number)
+            return self._sample(problems[0], sampler, tested[0], number)
+        if len(problems) > 1 or not reml_folds.suits(problems[0]):
+            return self._refit(problems, known, tested, options.reliabilities and number > 0), None
         if not number:
-            return self._solver.whole(known, tested)
-        return self._solver.fold(problem, training, known, tested, options.reliabilities)
+            return [self._solver.whole(as_numbers(known), tested[0])], None
+        return [self._solver.fold(problems[0], training, as_numbers(known), tested[0], options.reliabilities)], None
 
-    def _sample(self, problem: Problem, sampler: bayes.Sampler, tested: Indexes, number: int) -> SubsetFit:
-        known, out, chains = self._known(problem), self.model.options.out, None
-        if out is not None:
-            chains = CheckpointFile(out, problem, sampler, known, number)
+    def _refit(
+        self, problems: list[Problem], known: reml.Known | None, tested: list[Indexes], reliable: bool
+    ) -> list[SubsetFit]:
+        solution, anyone = self.model.estimation.solve(problems, known), np.unique(np.concatenate(tested))
+        sure = reliabilities(problems, solution.backend, anyone).by_trait if reliable else [{}] * len(problems)
+        effects, fixed = solution.effects(), solution.fixed_effects()
+        return [
+            SubsetFit(
+                {own.name: own.term.values(effects[k][own.name])[tested[k]] for own in problem.genetic_effects},
+                {name: own[np.searchsorted(anyone, tested[k])] for name, own in sure[k].items()},
+                fixed[k],
+                solution.table.variances(k),
+                solution.diagnostics,
+            )
+            for k, problem in enumerate(problems)
+        ]
+
+    def _sample(
+        self, problem: Problem, sampler: bayes.Sampler, tested: Indexes, number: int
+    ) -> tuple[list[SubsetFit], Floats | None]:
+        known, options, chains = as_numbers(self._known([problem])), self.model.options, None
+        if options.out is not None:
+            chains = CheckpointFile(options.out, problem, sampler, known, number)
             self.store.adopt(chains.path)
-        own = bayes.estimate(problem, sampler, known, chains, fold=number)
+        own = bayes.estimate(problem, sampler, known, chains, fold=number, with_reliabilities=options.reliabilities)
         values = {term.name: term.values(own.effects[term.name])[tested] for term in self.terms}
-        wanted = own.reliabilities if self.model.options.reliabilities else {}
-        reliabilities = {name: of_all[tested] for name, of_all in wanted.items()}
-        return SubsetFit(values, reliabilities, own.fixed, own.variances, own.diagnostics)
+        sure = {name: of_all[tested] for name, of_all in own.reliabilities.items()}
+        return [SubsetFit(values, sure, own.fixed, own.variances, own.diagnostics)], own.thresholds

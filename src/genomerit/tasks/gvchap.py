@@ -12,6 +12,7 @@ from genomerit.compute.arrays import Indexes
 from genomerit.compute.labelled import LabelMatrix
 from genomerit.compute.resources import require_memory, usable_cores
 from genomerit.data.blocks import Blocks, cut_blocks
+from genomerit.data.cohort import Cohort
 from genomerit.data.genotypes import Genotypes
 from genomerit.data.markers import chromosome_key
 from genomerit.data.records import Rows
@@ -168,8 +169,9 @@ def _specification(table: Table, herd: Genotypes, parameters: Parameters, option
         tuple(table.names[column - 1] for column in columns)
         for columns in ([parameters.trait], parameters.factors, parameters.covariates)
     )
-    rows = Rows.join(table, herd, options.id_column, (parameters.missing_phenotype, *options.missing))
-    return Specification.read(rows, herd, ModelOptions(trait=trait, factor=factor, covariate=covariate))
+    cohort = Cohort.of(herd)
+    rows = Rows.join(table, cohort, options.id_column, (parameters.missing_phenotype, *options.missing))
+    return Specification.read(rows, cohort, ModelOptions(trait=trait, factor=factor, covariate=covariate))
 
 
 def _analyse(
@@ -183,7 +185,7 @@ def _analyse(
             f"Some individuals have several records. As in {parameters.program}, the model has no permanent "
             "environment, so genetic variance takes it up. `genomerit fit` adds that term."
         )
-    problem = replace(records, groups=[]).problem(terms)
+    problem = replace(records, layout=replace(records.layout, groups={})).problem(terms)
     work = f"GBLUP with {len(terms)} genetic terms on {herd.shape[0]:,} individuals"
     require_memory(reml.memory_needed(problem), work, "Fit fewer terms or individuals.")
     _share_matrices(store, terms, herd)

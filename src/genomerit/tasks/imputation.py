@@ -23,6 +23,7 @@ from genomerit.programs import phasing
 from genomerit.programs.beagle import INSTALL, Beagle
 from genomerit.tasks.options.preparation import PredictOptions
 from genomerit.tasks.preparation import beagle_of, lacks_phase, unphased_error
+from genomerit.terms.genomic import ScaledCoding
 from genomerit.terms.haplotype import HaplotypeCoding
 
 LEAST_BLOCK_SHARE = 0.8
@@ -104,7 +105,7 @@ def completed(given: Genotypes, model: FittedModel, options: PredictOptions) -> 
 
 
 def _blocks_of(model: FittedModel) -> Blocks | None:
-    codings = (own.coding for own in model.codings.values())
+    codings = (own.coding for own in model.codings.values() if isinstance(own, ScaledCoding))
     return next((own.blocks for own in codings if isinstance(own, HaplotypeCoding)), None)
 
 
@@ -138,7 +139,7 @@ class _Imputer:
     def obstacle(self) -> str | None:
         if not is_placed(self.model.markers).any():
             return "the model was fitted without a map"
-        if (training := self.model.training()) is None:
+        if (training := self.model.training()) is None or training.genotypes is None:
             return f"the model's folder lacks {TRAINING}, which holds the training haplotypes"
         if training.genotypes.ploidy != 2:
             return "Beagle takes only diploids"
@@ -150,6 +151,7 @@ class _Imputer:
     def reference(self) -> Genotypes:
         training = self.model.training()
         assert training
+        assert training.genotypes
         assert self.beagle
         herd = training.genotypes
         placed = is_placed(herd.markers) & gaps.has_calls(herd)

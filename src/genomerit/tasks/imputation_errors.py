@@ -4,16 +4,19 @@ The error u − û of a BLUP is uncorrelated with any function of the data, so a
 PEV* = PEV + E(û* − û)². Its reliability, 1 − PEV* / var(u), is lower by that mean square over var(u).
 """
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 
 from genomerit import progress
 from genomerit.compute.arrays import Floats, ratio
+from genomerit.data.cohort import Cohort
 from genomerit.data.genotypes import Genotypes
 from genomerit.model.fitted import FittedModel
-from genomerit.model.problem import genetic_sums
-from genomerit.results.individuals import genetic_values
+from genomerit.results.individuals import genetic_values, inherited_parts
 from genomerit.tasks.imputation import Trial
+from genomerit.tasks.scoring import marker_values
 
 
 def imputation_errors(model: FittedModel, trials: list[Trial]) -> dict[str, pd.DataFrame]:
@@ -53,14 +56,15 @@ def _values(
 ) -> tuple[dict[str, dict[str, Floats]], dict[str, dict[str, float]]]:
     """By trait and kind: the individuals' predicted values, and the mean variance of their true ones."""
     with progress.journal(quiet=True):  # unseen haplotypes are counted for real candidates only
-        terms = [coding.term(genotypes) for coding in model.codings.values()]
-    covariates, diagonals = model.fixed_markers.covariates(genotypes), {own.name: own.diagonal() for own in terms}
-    values = {name: genetic_values(terms, trait, covariates) for name, trait in model.traits.items()}
-    variances = {
-        name: {
-            kind: float(sum(trait.variances[own] * diagonals[own].mean() for own in members))
-            for kind, members in genetic_sums(terms).items()
+        by_marker, diagonals = marker_values(model, genotypes)
+    values, variances = {}, {}
+    for name, trait in model.traits.items():
+        outline, zeros = model.outline(name), np.zeros(genotypes.shape[0])  # imputation leaves a pedigree as it is
+        by_effect = {own.name: by_marker[name].get(own.name, zeros) for own in outline.effects}
+        inherited = inherited_parts(model, replace(trait, group_effects=np.empty(0)), Cohort.of(genotypes))
+        values[name] = genetic_values(outline, by_effect, inherited)
+        sizes = {
+            own.name: trait.variances[own.variance_name] * diagonals.get(own.term.name, 1) for own in outline.effects
         }
-        for name, trait in model.traits.items()
-    }
+        variances[name] = {kind: float(sum(sizes[own] for own in members)) for kind, members in outline.sums.items()}
     return values, variances

@@ -1,6 +1,6 @@
 """The models that `validate` compares: each combination of the methods, terms and blockings that were given."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, fields, replace
 from itertools import combinations, product
 from typing import Any, Self
@@ -9,16 +9,17 @@ from genomerit import progress
 from genomerit.bayes.estimator import Sampler
 from genomerit.bayes.priors import METHODS as SAMPLED
 from genomerit.errors import InputError
+from genomerit.tasks.combinations import GBLUP
 from genomerit.tasks.estimation import Estimation
+from genomerit.tasks.genetics import Sources
 from genomerit.tasks.options.base import Options, Repeated, names
 from genomerit.tasks.options.fitting import FitOptions
 from genomerit.tasks.options.sampling import ChainOptions, PriorOptions
 from genomerit.tasks.options.validating import ValidateOptions
-from genomerit.tasks.term_settings import coding_settings
 from genomerit.terms.coding import CodingSettings
-from genomerit.terms.genomic import CODINGS
+from genomerit.terms.kernel import GAUSSIAN
 
-GBLUP, ALL = "gblup", "all"
+ALL = "all"
 ADDITIVE, DOMINANCE, HAPLOTYPE = "additive", "dominance", "haplotype"
 
 
@@ -34,8 +35,8 @@ class Model:
     """Whether it is a baseline that nobody asked for."""
 
     @classmethod
-    def of(cls, options: FitOptions, named: bool) -> Self:
-        return cls(options, coding_settings(options), Estimation.parse(options), named)
+    def of(cls, options: FitOptions, sources: Sources, named: bool) -> Self:
+        return cls(options, sources.settings(options), Estimation.parse(options), named)
 
     @property
     def sampler(self) -> Sampler | None:
@@ -50,12 +51,8 @@ class Model:
     def name(self) -> str:
         return " ".join(filter(None, self.labels.values())).replace(",", "+")
 
-    @property
-    def is_baseline(self) -> bool:
-        return (self.options.method, self.options.terms) == (GBLUP, (ADDITIVE,))
 
-
-def models_from(options: ValidateOptions) -> list[Model]:
+def models_from(options: ValidateOptions, sources: Sources) -> list[Model]:
     """Those with the same blocks are neighbours, so that one haplotype matrix is held at a time."""
     methods = [FitOptions.parse({"method": name}).method for name in names(",".join(map(str, options.method)))]
     term_sets = _term_sets(options)
@@ -63,8 +60,11 @@ def models_from(options: ValidateOptions) -> list[Model]:
         raise InputError("There is no model to validate. Give at least one --method and one set of --terms.")
     if options.blocks and not any(HAPLOTYPE in terms for terms in term_sets):
         raise InputError("--blocks is for the haplotype term. Add haplotype to --terms, or leave out --blocks.")
+    if options.bandwidth and not any(GAUSSIAN in terms for terms in term_sets):
+        raise InputError("--bandwidth is for the gaussian term. Add gaussian to --terms, or leave out --bandwidth.")
+    mentioned = {name for terms in term_sets for name in terms}
     return [
-        Model.of(_options_of(options, method, terms, blocks, methods), named)
+        Model.of(sources.completed(_options_of(options, method, terms, blocks, methods), mentioned), sources, named)
         for blocks, (terms, named), method in product(
             [None, *dict.fromkeys(options.blocks)], term_sets.items(), methods
         )
@@ -72,16 +72,25 @@ def models_from(options: ValidateOptions) -> list[Model]:
     ]
 
 
-def baseline_from(options: ValidateOptions) -> Model:
-    """Additive GBLUP, for when it was not asked for. The limit on iterations was then not meant for it."""
-    shared = _options_of(options, GBLUP, (ADDITIVE,), None, [GBLUP, *SAMPLED])
-    return replace(Model.of(replace(shared, max_iterations=None), named=False), added=True)
+def baseline_from(options: ValidateOptions, sources: Sources, models: Sequence[Model]) -> Model:
+    """Additive GBLUP, or BLUP of the first term if there are no genotypes. It takes scores as measurements.
+
+    If it was not asked for, the limit on iterations was not meant for it.
+    """
+    terms = (ADDITIVE,) if sources.genotypes is not None else models[0].options.terms[:1]
+    for model in models:
+        if (model.options.method, model.options.terms) == (GBLUP, terms):
+            return model
+    shared = replace(_options_of(options, GBLUP, terms, None, [GBLUP, *SAMPLED]), max_iterations=None, ordinal=False)
+    if options.ordinal:
+        shared = replace(shared, variances=None)
+    return replace(Model.of(shared, sources, named=False), added=True)
 
 
 def _term_sets(options: ValidateOptions) -> dict[tuple[str, ...], bool]:
     given = [names(own) for own in options.terms]
     if not isinstance(options.terms, Repeated) and all(
-        isinstance(own, str) and own in CODINGS for own in options.terms
+        isinstance(own, str) and own != ALL and "," not in own for own in options.terms
     ):
         given = [names(options.terms)] if options.terms else []  # a plain list of terms is one model, as it is in `fit`
     sets = {frozenset(terms): (terms, True) for terms in given if terms != (ALL,)}
@@ -109,4 +118,5 @@ def _options_of(
     """An option is kept from a method only if it is meant for another. One that suits none is left to be refused."""
     withheld = {"resume"} | _foreign_to(method) - set.intersection(*map(_foreign_to, methods))
     shared = {own.name: getattr(options, own.name) for own in fields(FitOptions) if own.name not in withheld}
-    return replace(FitOptions(**shared), method=method, terms=terms, blocks=blocks)
+    bandwidth = options.bandwidth if GAUSSIAN in terms else None
+    return replace(FitOptions(**shared), method=method, terms=terms, blocks=blocks, bandwidth=bandwidth)

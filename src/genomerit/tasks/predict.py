@@ -1,6 +1,7 @@
-"""`predict`: score candidates with a saved fit's frozen codings and effects."""
+"""`predict`: score candidates with a saved fit's frozen codings, effects and variances."""
 
 import os
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -10,43 +11,64 @@ from genomerit import progress
 from genomerit.compute.arrays import Floats, Mask
 from genomerit.data import gaps
 from genomerit.data.alignment import Alignment
+from genomerit.data.cohort import Cohort
 from genomerit.data.genotypes import Genotypes
 from genomerit.data.records import Rows
 from genomerit.errors import InputError, some
 from genomerit.formats.model_checks import read_checked_model
 from genomerit.model.fitted import FittedModel
-from genomerit.results import individuals
-from genomerit.tasks import inputs
-from genomerit.tasks.candidate_reliabilities import candidate_reliabilities
+from genomerit.results import individuals, parameters
+from genomerit.results.forecasts import forecasts
+from genomerit.tasks import inputs, rescoring
+from genomerit.tasks.genetics import is_none
 from genomerit.tasks.imputation import Candidates, completed
 from genomerit.tasks.imputation_errors import imputation_errors, lowered
 from genomerit.tasks.options.base import path
 from genomerit.tasks.options.preparation import PredictOptions
 from genomerit.tasks.outcome import PathLike, Results, stack_traits
 from genomerit.tasks.run import running
-from genomerit.tasks.specification import read_predictors
+from genomerit.tasks.scoring import ByTrait, Certainty, candidate_certainty, candidate_values
+from genomerit.tasks.specification import group_covariates, read_dams, read_predictors
 
 
 @PredictOptions.documents
-def predict(fit: Results | FittedModel | PathLike, genotypes: inputs.GenotypeSource, **options: Any) -> Results:
-    """Score candidates from a fit or its folder. Their markers are matched to the model's by name and allele."""
+def predict(fit: Results | FittedModel | PathLike, genotypes: inputs.GenotypeSource | None, **options: Any) -> Results:
+    """Score candidates from a fit or its folder. Their markers are matched to the model's by name and allele.
+
+    The genotypes are None, or "none", for candidates that are known only by a pedigree or a matrix.
+    """
     parsed = PredictOptions.parse(options)
     with running("predict", parsed, fit=fit, genotypes=genotypes) as summary:
         with progress.stage("read"):
             model = read_checked_model(path(fit)) if isinstance(fit, str | os.PathLike) else getattr(fit, "model", fit)
         if not isinstance(model, FittedModel):
             raise InputError("The first argument of predict must be a fit, or the folder of one.")
+        summary["model"] = model.digest()
+        rescoring.check_options(model, parsed)
         table = None if parsed.phenotypes is None else inputs.table_from(parsed.phenotypes, model.traits)
-        given = _aligned(inputs.genotypes_from(genotypes, parsed, known_markers=model.markers["marker"]), model)
-        rows = None if table is None else Rows.join(table, given, parsed.id_column, parsed.missing)
-        candidates = completed(given, model, parsed)
+        relatives = rescoring.Relatives.read(model, parsed) if model.through_relatives else None
+        given = _genotypes(genotypes, model, parsed)
+        if relatives:
+            cohort = relatives.candidates(given)
+        elif given:
+            cohort = Cohort.of(given)
+        else:
+            raise InputError("This model scores candidates from their genotypes, so they cannot be `none`.")
+        rows = None if table is None else Rows.join(table, cohort, parsed.id_column, parsed.missing)
+        candidates = completed(given, model, parsed) if given else None
         with progress.stage("predictions"):
-            frames = stack_traits(_scores(model, candidates, rows, parsed.reliabilities))
-        frames["candidates"] = _account(given, candidates)
-        return Results(frames, summary).saved_to(parsed.out)
+            frames = _tables(model, relatives, cohort, candidates, rows, parsed.reliabilities)
+        if given and candidates:
+            frames["candidates"] = _account(given, candidates)
+        return Results(frames | parameters.saved_parameters(model), summary).saved_to(parsed.out)
 
 
-def _aligned(candidates: Genotypes, model: FittedModel) -> Genotypes:
+def _genotypes(source: inputs.GenotypeSource | None, model: FittedModel, options: PredictOptions) -> Genotypes | None:
+    if source is None or is_none(source):
+        return None
+    if not len(model.markers):
+        raise InputError("The model was fitted without genotypes. Give `none`, and the candidates' pedigree or matrix.")
+    candidates = inputs.genotypes_from(source, options, known_markers=model.markers["marker"])
     alignment = Alignment.of(candidates.markers, model.markers)
     if not alignment.usable.any():
         raise InputError(
@@ -59,31 +81,79 @@ def _aligned(candidates: Genotypes, model: FittedModel) -> Genotypes:
 
 
 def _scores(
-    model: FittedModel, candidates: Candidates, rows: Rows | None, with_reliabilities: bool
-) -> dict[str, dict[str, pd.DataFrame | None]]:
-    herd, scored = candidates.genotypes, candidates.scored
-    terms = [coding.term(herd) for coding in model.codings.values()]
-    covariates = model.fixed_markers.covariates(herd)
-    markers = dict(zip(model.markers["marker"].iloc[model.fixed_markers.indexes], covariates.T, strict=True))
-    reliabilities = candidate_reliabilities(model, herd) if with_reliabilities and scored.any() else {}
-    errors = imputation_errors(model, candidates.trials)
-    by_trait: dict[str, dict[str, pd.DataFrame | None]] = {}
+    model: FittedModel, relatives: rescoring.Relatives | None, cohort: Cohort, scored: Mask, reliable: bool
+) -> tuple[FittedModel, ByTrait, Certainty]:
+    """Of the scored candidates. The model comes back with the fixed effects that go with the values."""
+    herd, chosen = cohort.genotypes, np.flatnonzero(scored)
+    if not len(chosen):
+        assert herd
+        return model, {name: dict.fromkeys(model.outline(name).sums, np.empty(0)) for name in model.traits}, Certainty()
+    if herd and len(chosen) < len(cohort):
+        cohort = Cohort.of(herd := herd.take_individuals(chosen), cohort.pedigree)
+    if relatives:
+        traits, values, certainty = relatives.score(cohort, reliable)
+        return replace(model, traits=traits), values, certainty
+    assert herd
+    return model, candidate_values(model, herd), candidate_certainty(model, herd) if reliable else Certainty()
+
+
+def _tables(
+    model: FittedModel,
+    relatives: rescoring.Relatives | None,
+    cohort: Cohort,
+    candidates: Candidates | None,
+    rows: Rows | None,
+    reliable: bool,
+) -> dict[str, pd.DataFrame]:
+    scored, trials = (candidates.scored, candidates.trials) if candidates else (np.ones(len(cohort), np.bool_), [])
+    cohort = replace(cohort, genotypes=candidates.genotypes) if candidates else cohort
+    needed = rows is not None and any(trait.scores for trait in model.traits.values())  # for class probabilities
+    errors = imputation_errors(model, trials)
+    model, values, certainty = _scores(model, relatives, cohort, scored, reliable or needed)
+    none, by_trait = np.zeros(len(cohort), np.intp), {}
     for name, trait in model.traits.items():
-        values = _blanked(individuals.genetic_values(terms, trait, covariates), scored)
-        own = _blanked(reliabilities.get(name, {}), scored)
-        own = lowered(own, errors[name], candidates.trials) if errors else own
-        table = individuals.breeding_values(herd.ids, name, np.zeros(len(scored), np.intp), values, own)
+        own, sure = (
+            {kind: _spread(x, scored) for kind, x in of.get(name, {}).items()}
+            for of in (values, certainty.reliabilities)
+        )
+        sure = lowered(sure, errors[name], trials) if errors else sure
+        shown = sure if reliable else {}
+        table = individuals.breeding_values(cohort.ids, name, none, own, shown)
+        imputed = candidates.imputed.astype(np.intp) if candidates else none
         by_trait[name] = {
-            "breeding_values": table.assign(imputed=candidates.imputed.astype(np.intp)),
+            "breeding_values": table.assign(imputed=imputed, **individuals.pedigree_columns(cohort)),
+            "environments": individuals.by_environment(
+                cohort.ids, name, dict.fromkeys(trait.environments, none), own, shown
+            ),
             "imputation": errors.get(name),
+            "forecasts": None if rows is None else _forecasts(model, name, cohort, rows, own, sure),
         }
-        if rows:
-            coding = trait.fixed_coding
-            measured = [own for own in coding.centres if own not in markers]
-            predictors = read_predictors(rows, coding.levels, measured, markers)
-            observed = rows.measurements(name) if name in rows.table.names else np.full(len(rows.ids), np.nan)
-            by_trait[name]["forecasts"] = individuals.forecasts(rows, name, trait, predictors, observed, values)
-    return by_trait
+    frames = stack_traits(by_trait)
+    if certainty.covariances is not None:
+        mistakes, priors = _spread(certainty.covariances, scored).swapaxes(0, 1)
+        if candidates:
+            mistakes[candidates.imputed] = np.nan  # they would leave out the errors of imputation
+        frames["error_covariances"] = individuals.error_covariances(cohort.ids, [*model.traits], mistakes, priors)
+    return frames
+
+
+def _forecasts(
+    model: FittedModel, name: str, cohort: Cohort, rows: Rows, values: individuals.Values, sure: individuals.Values
+) -> pd.DataFrame:
+    coding, markers = model.traits[name].fixed_coding, model.markers["marker"].iloc[model.fixed_markers.indexes]
+    inherited = group_covariates(cohort, model.parent_groups)
+    inherited |= dict(zip(markers, model.fixed_markers.covariates(cohort).T, strict=True))
+    predictors = read_predictors(
+        rows, coding.levels, [own for own in coding.centres if own not in inherited], inherited
+    )
+    observed = rows.measurements(name) if name in rows.table.names else np.full(len(rows.ids), np.nan)
+    dams = read_dams(rows, cohort, model.maternal) if model.maternal else None
+    if dams is not None and len(lacking := rows.ids[rows.joined & (dams < 0)]):
+        progress.warn(
+            f"{name}: the dams of {len(lacking):,} rows are not among the candidates, so their forecasts have no "
+            f"maternal part: {some(lacking, 3)}."
+        )
+    return forecasts(model, name, rows, predictors, observed, dams, values, sure)
 
 
 def _account(given: Genotypes, candidates: Candidates) -> pd.DataFrame:
@@ -105,5 +175,8 @@ def _account(given: Genotypes, candidates: Candidates) -> pd.DataFrame:
     return pd.DataFrame({**columns, "scored": candidates.scored, "reason": candidates.reasons})
 
 
-def _blanked(columns: dict[str, Floats], scored: Mask) -> dict[str, Floats]:
-    return {name: np.where(scored, column, np.nan) for name, column in columns.items()}
+def _spread(numbers: Floats, scored: Mask) -> Floats:
+    """Over all the candidates, with NaN for the unscored."""
+    full = np.full((len(scored), *numbers.shape[1:]), np.nan)
+    full[scored] = numbers
+    return full

@@ -10,8 +10,9 @@ from genomerit.formats.gvchap import block_files
 from genomerit.formats.regions import read_regions
 from genomerit.tasks.options.terms import BlockOptions, TermOptions
 from genomerit.terms.coding import CodingSettings
-from genomerit.terms.genomic import CODINGS
+from genomerit.terms.genomic import GENOMIC_TERMS
 from genomerit.terms.haplotype import HaplotypeCoding
+from genomerit.terms.kernel import GAUSSIAN
 
 
 def block_rule(options: BlockOptions) -> Rule:
@@ -43,10 +44,12 @@ def check_terms(terms: Collection[str], known: Collection[str]) -> None:
             raise InputError(f"There is no genetic term {name!r}. {did_you_mean(name, known)}")
 
 
-def coding_settings(options: TermOptions) -> CodingSettings:
-    """Checks the terms too, before any long work."""
-    check_terms(options.terms, CODINGS)
+def coding_settings(options: TermOptions, others: Collection[str] = ()) -> CodingSettings:
+    """Checks the terms too, before any long work. `others` are those that need no genotypes."""
+    check_terms(options.terms, [*GENOMIC_TERMS, *others])
+    if GAUSSIAN not in options.terms and options.bandwidth is not None:
+        raise InputError("--bandwidth is for the gaussian term. Add gaussian to --terms, or leave out --bandwidth.")
     if HaplotypeCoding.name not in options.terms and options.blocks is not None:
         raise InputError("--blocks is for the haplotype term. Add haplotype to --terms, or leave out --blocks.")
     rule = block_rule(options) if HaplotypeCoding.name in options.terms else None
-    return CodingSettings(rule, options.sex_chromosomes)
+    return CodingSettings(rule, options.sex_chromosomes, options.bandwidth or 1.0)

@@ -1,30 +1,29 @@
 """`validate`: predict held-out individuals with each model, and rank the models."""
 
+from collections.abc import Iterator
 from dataclasses import replace
+from itertools import compress
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from genomerit import progress
 from genomerit.compute.resources import spare_memory
-from genomerit.data.gaps import survey
-from genomerit.data.genotypes import Genotypes
-from genomerit.data.records import Rows, record_ids
 from genomerit.errors import InputError
-from genomerit.model.problem import GENETIC, RESIDUAL
+from genomerit.model.problem import GENETIC
 from genomerit.reml import estimator as reml
 from genomerit.tasks import inputs, specification
 from genomerit.tasks.fold_fitting import FoldFitter, TraitData
-from genomerit.tasks.fold_settings import divider_from
+from genomerit.tasks.fold_settings import Divider, divider_from
 from genomerit.tasks.fold_store import FoldStore
-from genomerit.tasks.model_grid import DOMINANCE, HAPLOTYPE, Model, baseline_from, models_from
+from genomerit.tasks.genetics import Genetics, Sources
+from genomerit.tasks.model_grid import DOMINANCE, Model, baseline_from, models_from
 from genomerit.tasks.options.validating import ValidateOptions
 from genomerit.tasks.outcome import Results, stack_traits
-from genomerit.tasks.preparation import prepare
 from genomerit.tasks.run import running
 from genomerit.tasks.specification import Specification
 from genomerit.tasks.true_values import TrueValues
-from genomerit.terms.genomic import learn_term
 from genomerit.terms.term import GenomicTerm
 from genomerit.validation.scores import FEWEST_TESTED, Target
 from genomerit.validation.trial import Trial
@@ -32,44 +31,42 @@ from genomerit.validation.verdict import ranked, verdict
 
 
 @ValidateOptions.documents
-def validate(genotypes: inputs.GenotypeSource, phenotypes: inputs.TableSource, **options: Any) -> Results:
+def validate(genotypes: inputs.GenotypeSource | None, phenotypes: inputs.TableSource, **options: Any) -> Results:
     """Cross-validate one model or several on the same folds. To compare terms, give a list of lists."""
     parsed = ValidateOptions.parse(options)
     if not parsed.trait:
         raise InputError("Name the trait's column with --trait.")
     with running("validate", parsed, genotypes=genotypes, phenotypes=phenotypes) as summary:
-        models, store = models_from(parsed), FoldStore(parsed.out)
+        sources, store = Sources.of(genotypes, parsed), FoldStore(parsed.out)
+        models = models_from(parsed, sources)
         if parsed.resume:
             store.check_resumable()
         table = inputs.table_from(phenotypes, parsed.trait)
-        specification.check_columns(table, parsed)
+        specification.check_columns(table, parsed, {name for own in models for name in own.options.terms})
         divide = divider_from(parsed, table)
         truth = None if parsed.truth is None else TrueValues.read(parsed.truth, parsed.trait)
-        herd = inputs.genotypes_from(genotypes, parsed, record_ids(table, parsed.id_column))
-        herd = prepare(herd, parsed, needs_phase=bool(parsed.blocks))
-        survey(herd)
-        spec, data = Specification.read(Rows.join(table, herd, parsed.id_column, parsed.missing), herd, parsed), {}
-        for trait in parsed.trait:
-            usable = spec.usable(trait)
-            records = spec.records(trait, usable, estimating=parsed.variances is None)
-            data[trait] = TraitData(spec, usable, records, divide(spec.rows, usable, trait))
+        genetics = Genetics.read(sources, table, [own.options for own in models])
+        spec = genetics.specification(table, parsed)
+        together = [parsed.trait] if parsed.joint else [(trait,) for trait in parsed.trait]
+        groups = [_trait_data(spec, traits, divide, estimating=parsed.variances is None) for traits in together]
 
-        search = _Search(herd, store)
+        search = _Search(genetics, spec, store)
         models = search.possible(models)
-        baseline = next((model for model in models if model.is_baseline), None) or baseline_from(parsed)
+        baseline = baseline_from(parsed, sources, models)
         if len(models) > 1 and baseline not in models:
             progress.say(f"Added {baseline.name}, with which the other models are compared.")
             models.insert(0, baseline)
-        search.check(models, data)
-        targets = {trait: search.target(baseline, models[0], own, truth) for trait, own in data.items()}
+        search.check(models, groups)
+        targets = [search.targets(baseline, models[0], own, truth) for own in groups]
         trials = {
-            model: {trait: search.trial(model, data[trait], targets[trait]) for trait in data} for model in models
+            model: [trial for pair in zip(groups, targets, strict=True) for trial in search.trials(model, *pair)]
+            for model in models
         }
         store.report()
 
         frames = {}
-        for trait in data:
-            by_model = {model: own[trait] for model, own in trials.items()}
+        for k, trait in enumerate(parsed.trait):
+            by_model = {model: own[k] for model, own in trials.items()}
             frames[trait], summary["traits"][trait] = _results(trait, by_model, by_model.get(baseline))
         tables = stack_traits(frames)
         tables["predictions"].insert(0, "id", tables["predictions"].pop("id"))
@@ -78,35 +75,39 @@ def validate(genotypes: inputs.GenotypeSource, phenotypes: inputs.TableSource, *
         return results
 
 
+Group = tuple[TraitData, ...]
+"""One trait, or those of a joint model."""
+
+
+def _trait_data(spec: Specification, traits: tuple[str, ...], divide: Divider, estimating: bool) -> Group:
+    """The folds divide the rows that hold a record of any of the traits."""
+    usable = {trait: spec.usable(trait) for trait in traits}
+    records, anywhere = spec.each_traits_records(usable, estimating), np.any(list(usable.values()), axis=0)
+    folds = divide(spec.rows, anywhere, ", ".join(traits))
+    return tuple(
+        TraitData(own, records[trait], [fold.among(own[anywhere]) for fold in folds]) for trait, own in usable.items()
+    )
+
+
 class _Search:
     """Holds the terms, so that each matrix is built once for all the models, traits and folds."""
 
-    def __init__(self, herd: Genotypes, store: FoldStore) -> None:
-        self._herd, self._store = herd, store
-        self._terms: dict[str, GenomicTerm] = {}
-        self._blocks: object = None
-        self._begun: dict[tuple[Model, str], FoldFitter] = {}
+    def __init__(self, genetics: Genetics, spec: Specification, store: FoldStore) -> None:
+        self._genetics, self._spec, self._store = genetics, spec, store
+        self._begun: dict[tuple[Model, Group], FoldFitter] = {}
 
-    def _term(self, name: str, model: Model) -> GenomicTerm:
-        if name == HAPLOTYPE and model.options.blocks != self._blocks:
-            self._terms.pop(name, None)
-            self._blocks = model.options.blocks
-        if name not in self._terms:
-            self._terms[name] = learn_term(name, self._herd, model.settings, model.options.scale)[1]
-        return self._terms[name]
-
-    def _fitter(self, model: Model, data: TraitData) -> FoldFitter:
-        terms = [self._term(name, model) for name in model.options.terms]
+    def _fitter(self, model: Model, group: Group) -> FoldFitter:
+        terms = self._genetics.terms(model.options, model.settings, keep=True)[1]
         if model.sampler:  # or its last digits would depend on whether another model had built the matrices
-            terms = [replace(term, matrix=None) for term in terms]
-        return FoldFitter(model, terms, data, self._store, self._herd.ids)
+            terms = [replace(term, matrix=None) if isinstance(term, GenomicTerm) else term for term in terms]
+        return FoldFitter(model, terms, self._spec, group, self._store, self._genetics.cohort)
 
     def possible(self, models: list[Model]) -> list[Model]:
         """Without the models of `all` that have dominance, if these genotypes cannot show it."""
         dominant = [model for model in models if DOMINANCE in model.options.terms]
         try:
             if dominant:
-                self._term(DOMINANCE, dominant[0])
+                self._genetics.terms(replace(dominant[0].options, terms=(DOMINANCE,)), dominant[0].settings, keep=True)
         except InputError as error:
             if any(model.named for model in dominant):
                 raise
@@ -114,30 +115,38 @@ class _Search:
             return [model for model in models if model not in dominant]
         return models
 
-    def check(self, models: list[Model], data: dict[str, TraitData]) -> None:
+    def check(self, models: list[Model], groups: list[Group]) -> None:
         """Known variances must suit every model, and that is better found out before the first is fitted."""
         for model in models:
             if (known := model.estimation.known) and not model.added:
-                for trait, own in data.items():
-                    known.of(trait, [*model.options.terms, *(term.name for term in own.records.groups), RESIDUAL])
+                for group in groups:
+                    terms = self._fitter(model, group).terms
+                    known.of([own.records.problem(terms) for own in group])
 
-    def target(self, baseline: Model, otherwise: Model, data: TraitData, truth: TrueValues | None) -> Target:
+    def targets(self, baseline: Model, otherwise: Model, group: Group, truth: TrueValues | None) -> list[Target]:
         """One adjustment serves every model, or their accuracies would not be of the same thing."""
-        records, fitter = data.records, self._fitter(baseline, data)
-        if otherwise.sampler and reml.memory_needed(records.problem(fitter.terms)) > spare_memory():
-            progress.warn(f"{records.trait}: GBLUP does not fit in memory, so {otherwise.name} adjusts the phenotypes.")
-            fitter = self._fitter(otherwise, data)
-        ids = data.spec.rows.ids[data.usable]
-        true = truth.of(records.trait, ids) if truth else {}
-        self._begun[fitter.model, records.trait] = fitter
-        adjusted = records.y - fitter.run(whole_only=True)[0].fixed
-        return Target(ids, records.layout.individuals, records.y, adjusted, true)
+        fitter, traits = self._fitter(baseline, group), [own.records for own in group]
+        if otherwise.sampler and reml.memory_needed(traits[0].problem(fitter.terms)) > spare_memory():
+            progress.warn(
+                f"{traits[0].trait}: GBLUP does not fit in memory, so {otherwise.name} adjusts the phenotypes."
+            )
+            fitter = self._fitter(otherwise, group)
+        self._begun[fitter.model, group], targets = fitter, []
+        for data, records, (whole,) in zip(group, traits, fitter.run(whole_only=True), strict=True):
+            ids = self._spec.rows.ids[data.usable]
+            true = truth.of(records.trait, ids) if truth else {}
+            targets.append(Target(ids, records.layout.individuals, records.y, records.y - whole.fixed, true))
+        return targets
 
-    def trial(self, model: Model, data: TraitData, target: Target) -> Trial:
-        progress.say(f"{data.records.trait}: {model.name}, on {len(data.folds):,} folds.")
-        fitter = self._begun.pop((model, data.records.trait), None) or self._fitter(model, data)
-        whole, *predictions = fitter.run()
-        return Trial(model.name, data.folds, target, whole, predictions)
+    def trials(self, model: Model, group: Group, targets: list[Target]) -> Iterator[Trial]:
+        traits = ", ".join(own.records.trait for own in group)
+        progress.say(f"{traits}: {model.name}, on {len(group[0].folds):,} folds.")
+        fitter = self._begun.pop((model, group), None) or self._fitter(model, group)
+        for data, target, (whole, *predictions) in zip(group, targets, fitter.run(), strict=True):
+            tested = [fold.test.any() for fold in data.folds]  # in a joint model, a fold may test other traits only
+            if not any(tested):
+                raise InputError(f"No fold has a record of {data.records.trait!r} to test. Choose other folds.")
+            yield Trial(model.name, [*compress(data.folds, tested)], target, whole, [*compress(predictions, tested)])
 
 
 def _results(

@@ -1,7 +1,8 @@
 """Ways to divide a trait's records into training and test sets. No individual ever has records in both."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 import pandas as pd
@@ -20,6 +21,9 @@ class Fold:
     name: int | str
     training: Mask
     test: Mask
+
+    def among(self, records: Mask) -> Self:
+        return replace(self, training=self.training[records], test=self.test[records])
 
 
 def labelled_folds(labels: Array, repeat: int = 1) -> list[Fold]:

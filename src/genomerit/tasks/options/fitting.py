@@ -1,11 +1,13 @@
 """Options for the model and its estimator."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 from genomerit.tasks.options.base import Options, as_given, names, one_of, option, path, whole
-from genomerit.tasks.options.preparation import ReliabilityOptions
+from genomerit.tasks.options.pedigree import SingleStepOptions
+from genomerit.tasks.options.preparation import MatrixOptions, ReliabilityOptions
 from genomerit.tasks.options.reading import RecordOptions
 from genomerit.tasks.options.reporting import ReportOptions
 from genomerit.tasks.options.sampling import ChainOptions, PriorOptions
@@ -22,6 +24,12 @@ class ModelOptions(Options):
     fixed_marker: tuple[str, ...] = option((), names, "A,B", "Markers to fit as covariates.")
     random: tuple[str, ...] = option((), names, "A,B", "Independent random effects. Repeated IDs add `permanent`.")
     weight: str | None = option(None, str, "COLUMN", "A record's residual variance is divided by this.")
+    joint: bool = option(False, bool, "", "Fit the traits as one model, with their correlations.")
+    environment: str | None = option(
+        None, str, "COLUMN", "Genotype by environment, and a residual variance for each environment."
+    )
+    maternal: str | None = option(None, str, "COLUMN", "A maternal genetic effect: the dams' column, or pedigree.")
+    ordinal: bool = option(False, bool, "", "The traits are binary or ordered scores. Default method: bayes-ridge.")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -33,5 +41,20 @@ class EstimatorOptions(ReliabilityOptions):
 
 
 @dataclass(frozen=True, kw_only=True)
-class FitOptions(ModelOptions, TermOptions, EstimatorOptions, ChainOptions, PriorOptions, ReportOptions, RecordOptions):
-    pass
+class FitOptions(
+    ModelOptions,
+    TermOptions,
+    MatrixOptions,
+    SingleStepOptions,
+    EstimatorOptions,
+    ChainOptions,
+    PriorOptions,
+    ReportOptions,
+    RecordOptions,
+):
+    @classmethod
+    def parse(cls, given: Mapping[str, Any]) -> Self:
+        """A liability is sampled, so scores have a default method of their own."""
+        if given.get("ordinal") and not given.get("method"):
+            given = {**given, "method": "bayes-ridge"}
+        return super().parse(given)

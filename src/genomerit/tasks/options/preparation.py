@@ -4,7 +4,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from genomerit.tasks.options.base import Options, as_given, between, names, one_of, option, path, whole
+from genomerit.tasks.options.base import Options, alternatives, as_given, between, names, one_of, option, path, whole
+from genomerit.tasks.options.pedigree import PedigreeOptions
 from genomerit.tasks.options.reading import ConvertOptions, GenotypeOptions, RecordOptions
 from genomerit.tasks.options.reporting import ReportOptions
 
@@ -65,6 +66,13 @@ class ReliabilityOptions(Options):
 
 
 @dataclass(frozen=True, kw_only=True)
-class PredictOptions(ReliabilityOptions, BeagleOptions, GenotypeOptions, RecordOptions):
+class MatrixOptions(Options):
+    matrix: Any = option(
+        (), alternatives, "[NAME=]FILE", "Your own relationship matrix, as a term. Repeat it for more."
+    )
+
+
+@dataclass(frozen=True, kw_only=True)
+class PredictOptions(ReliabilityOptions, PedigreeOptions, MatrixOptions, BeagleOptions, GenotypeOptions, RecordOptions):
     phenotypes: Any = option(None, as_given, "FILE", "The candidates' factors and covariates, for forecasts.")
     impute: bool = option(True, bool, "", "Impute candidates on a smaller chip. Without it they are left unscored.")

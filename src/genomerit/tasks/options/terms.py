@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from genomerit.tasks.options.base import as_given, names, one_of, option, path
+from genomerit.tasks.options.base import as_given, between, names, one_of, option, path
 from genomerit.tasks.options.preparation import FilterOptions, PreparationOptions
 from genomerit.tasks.options.reading import RecordOptions
 
@@ -26,7 +26,15 @@ class BlocksOptions(BlockOptions, RecordOptions):
 
 @dataclass(frozen=True, kw_only=True)
 class TermOptions(BlockOptions):
-    terms: tuple[str, ...] = option(("additive",), names, "A,B", "Genetic terms: additive, dominance, haplotype.")
+    terms: tuple[str, ...] = option(
+        ("additive",),
+        names,
+        "A,B",
+        "Genetic terms: additive, dominance, haplotype, pedigree, epistasis-aa, epistasis-ad, epistasis-dd, gaussian.",
+    )
+    bandwidth: float | None = option(
+        None, between(0, ends=False), "N", "The gaussian term is exp(−bandwidth × d² / mean d²). Default: 1."
+    )
     scale: str = option(
         "diagonal",
         one_of("diagonal", "vanraden"),

@@ -1,0 +1,212 @@
+"""Candidates of a model with a pedigree or a user's matrix, whose relationships reach them only through relatives.
+
+They join the training individuals without records, and the equations are solved again at the fit's variances.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+import pandas as pd
+
+from genomerit import progress
+from genomerit.compute import executor
+from genomerit.compute.arrays import Array, Floats
+from genomerit.compute.resources import require_memory
+from genomerit.data.cohort import Cohort, with_founders
+from genomerit.data.genotypes import Genotypes
+from genomerit.data.pedigree import Pedigree
+from genomerit.errors import InputError, some
+from genomerit.model.fitted import PEDIGREE, FittedModel, Training, TraitModel, sketch
+from genomerit.model.layout import unobserved_problems
+from genomerit.model.problem import Problem
+from genomerit.reml import estimator as reml
+from genomerit.reml import routes
+from genomerit.reml.reliability import reliabilities
+from genomerit.results import individuals
+from genomerit.tasks.combinations import NORMAL_PRIORS
+from genomerit.tasks.matrix_input import UserMatrix, read_matrices
+from genomerit.tasks.options.preparation import PredictOptions
+from genomerit.tasks.pedigree_input import pedigree_from
+from genomerit.tasks.scoring import (
+    LEAST_BATCH,
+    ByTrait,
+    Certainty,
+    concatenated,
+    marker_values,
+    say_if_approximate,
+    training_of,
+    with_variances,
+)
+from genomerit.terms.genomic import terms_on
+from genomerit.terms.pedigree import PedigreeTerm
+from genomerit.terms.single_step import SingleStepTerm
+from genomerit.terms.snp import AdditiveCoding
+from genomerit.terms.term import GeneticTerm, GenomicTerm
+
+_MARKERS_COMPARED, _MOST_DISCORD = 2000, 0.1
+
+
+def check_options(model: FittedModel, options: PredictOptions) -> None:
+    if options.pedigree is not None and not model.uses_pedigree:
+        raise InputError("The model was fitted without a pedigree. Leave out --pedigree, or fit it again with one.")
+    if bool(options.matrix) != bool(model.matrices):
+        wanted = " ".join(f"--matrix {name}=FILE" for name in model.matrices)
+        raise InputError(
+            f"The model needs its matrices again, with the candidates added: {wanted}."
+            if model.matrices
+            else "The model was fitted without a matrix of yours. Leave out --matrix."
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class Relatives:
+    """A model with the pedigree and matrices that tie candidates to its training individuals."""
+
+    model: FittedModel
+    training: Training
+    pedigree: Pedigree | None
+    matrices: Mapping[str, UserMatrix]
+    listed: Cohort | None
+    """Everyone in the pedigree or matrix that was given: the candidates, if there are no genotypes."""
+
+    @classmethod
+    def read(cls, model: FittedModel, options: PredictOptions) -> Self:
+        training = training_of(model, "A model with a pedigree or a matrix")
+        pedigree, listed, matrices = training.pedigree, None, read_matrices(options.matrix)
+        if len(matrices) == len(model.matrices) == 1:
+            matrices = [replace(matrices[0], name=model.matrices[0])]
+        if {own.name for own in matrices} != set(model.matrices):
+            raise InputError(
+                f"The model's matrices are called {some(model.matrices)}. Give each as --matrix NAME=FILE."
+            )
+        if matrices:
+            listed = Cohort(matrices[0].ids, matrices[0].source)
+        if pedigree and options.pedigree is not None:
+            later = pedigree_from(options.pedigree, options)
+            pedigree = replace(pedigree.extended(later), source=later.source)
+            listed = Cohort(later.ids, later.source, None, pedigree)
+        return cls(model, training, pedigree, {own.name: own for own in matrices}, listed)
+
+    def candidates(self, genotypes: Genotypes | None) -> Cohort:
+        if genotypes is None:
+            if self.model.codings and self.model.tuning is None:
+                raise InputError(f"The model's {next(iter(self.model.codings))} term needs the candidates' genotypes.")
+            if self.listed is None:
+                raise InputError("Without genotypes, the candidates are those of --pedigree. Give it.")
+            return self.listed
+        pedigree = self.pedigree
+        if pedigree and self.listed and self.listed.pedigree:
+            pedigree = with_founders(pedigree, genotypes.ids, "candidates", genotypes.source)
+        elif pedigree and len(strangers := genotypes.ids[pedigree.positions(genotypes.ids) < 0]):
+            progress.warn(
+                f"The model's pedigree lacks {len(strangers):,} candidates, so their parents count as unknown: "
+                f"{some(strangers, 3)}. Give their parents with --pedigree."
+            )
+            pedigree = pedigree.including(strangers)
+        return Cohort.of(genotypes, pedigree)
+
+    def score(self, candidates: Cohort, reliable: bool) -> tuple[dict[str, TraitModel], ByTrait, Certainty]:
+        """The traits with their fixed effects solved again, and the candidates' values and reliabilities."""
+        herd, known = candidates.genotypes, self.training.cohort.genotyped
+        if reliable:
+            say_if_approximate(self.model)
+        batches = []
+        for rows in executor.spans(len(candidates), max(known, LEAST_BATCH) if herd else len(candidates)):
+            part = herd and herd.take_individuals(np.arange(rows.start, rows.stop))
+            batches.append(
+                self._solve(self._joined(candidates, candidates.ids[rows], part), candidates.ids[rows], reliable)
+            )
+        traits, values, certainty = zip(*batches, strict=True)
+        return traits[0], concatenated(values), Certainty.joined(certainty)
+
+    def _joined(self, candidates: Cohort, ids: Array, part: Genotypes | None) -> Cohort:
+        """A candidate with the ID of a training individual is that individual, and keeps its records."""
+        old, pedigree = self.training.cohort, candidates.pedigree
+        herd = old.genotypes
+        if herd and part:
+            places = Cohort.of(herd).find(ids)
+            _require_same_genotypes(herd, part, places)
+            if len(new := np.flatnonzero(places < 0)):
+                herd = replace(Genotypes.stack([herd, part.take_individuals(new)]), ids=np.append(herd.ids, ids[new]))
+        if pedigree and (herd is None or self.model.tuning):
+            return Cohort.with_relatives(herd, pedigree)
+        if herd:
+            return Cohort.of(herd, pedigree)
+        return Cohort(pd.unique(np.append(old.ids[self.training.involved], ids)), candidates.source)
+
+    def _terms(self, cohort: Cohort, involved: Array) -> list[GeneticTerm]:
+        model, terms = self.model, dict[str, GeneticTerm]()
+        with progress.journal(quiet=True):
+            if cohort.genotypes:
+                terms |= {term.name: term for term in terms_on(model.codings, cohort.genotypes)}
+            terms |= {name: own.term(cohort.ids) for name, own in self.matrices.items()}
+        if cohort.pedigree:
+            terms[PEDIGREE] = PedigreeTerm(PEDIGREE, cohort.pedigree, cohort.positions)
+            if model.tuning and isinstance(own := terms[AdditiveCoding.name], GenomicTerm):
+                terms[own.name] = SingleStepTerm(own.name, cohort.pedigree, cohort.positions, own, model.tuning)
+        for name, saved in self.training.sketches.items():
+            if np.linalg.norm(sketch(terms[name], involved) - saved) > 1e-3 * np.linalg.norm(saved):
+                raise InputError(
+                    f"Among the training individuals, {self.matrices[name].source} differs from the matrix that was "
+                    "fitted, so the fit's variances do not apply. Fit the model again with the new matrix."
+                )
+        return [terms[name] for name in model.terms]
+
+    def _solve(self, cohort: Cohort, ids: Array, reliable: bool) -> tuple[dict[str, TraitModel], ByTrait, Certainty]:
+        model, training = self.model, self.training
+        places, wanted = cohort.find(training.cohort.ids), cohort.find(ids)
+        layouts = {trait: layout.renumbered(places) for trait, layout in training.layouts.items()}
+        problems = unobserved_problems(layouts, self._terms(cohort, places[training.involved]))
+        problems = {trait: replace(own, y=training.records[trait]) for trait, own in problems.items()}
+        sampled = (
+            {} if model.method in NORMAL_PRIORS or not cohort.genotypes else marker_values(model, cohort.genotypes)[0]
+        )
+        traits, values, models, found = {}, {}, with_variances(model, problems), []
+        size = max(reml.memory_needed(*own) for own, _ in models)
+        require_memory(size, f"Scoring candidates among {len(cohort):,} individuals", "Give fewer candidates.")
+        for together, known in models:
+            solution = _solved(together, known)
+            if reliable:
+                found.append(reliabilities(together, solution.backend, wanted))
+            if sampled:
+                solution = _solved([_given(own, sampled[own.trait]) for own in together], known)
+            for problem, effects, fixed in zip(
+                solution.problems, solution.effects(), solution.fixed_effects(), strict=True
+            ):
+                name = problem.trait
+                traits[name] = model.traits[name].with_fixed(fixed)
+                by_effect = {own.name: own.term.values(effects[own.name]) for own in problem.genetic_effects}
+                inherited = individuals.inherited_parts(model, traits[name], cohort)
+                sums = individuals.genetic_values(problems[name], by_effect | sampled.get(name, {}), inherited)
+                values[name] = {kind: own[wanted] for kind, own in sums.items()}
+        return traits, values, Certainty.of([own for own, _ in models], found) if reliable else Certainty()
+
+
+def _solved(problems: list[Problem], known: reml.Known) -> reml.Solution:
+    return reml.solve(problems, routes.direct(problems), known, None)
+
+
+def _given(problem: Problem, values: Mapping[str, Floats]) -> Problem:
+    """The rest of the model, once the effects with other than normal priors stand at their posterior means."""
+    settled = sum(values[own.name][own.levels] for own in problem.effects if own.name in values)
+    return replace(
+        problem, y=problem.y - settled, effects=tuple(own for own in problem.effects if own.name not in values)
+    )
+
+
+def _require_same_genotypes(herd: Genotypes, part: Genotypes, places: Array) -> None:
+    if not len(again := np.flatnonzero(places >= 0)):
+        return
+    markers = np.arange(0, herd.shape[1], herd.shape[1] // _MARKERS_COMPARED + 1)
+    old, new = (
+        own.take_markers(markers).take_individuals(rows).dosages()
+        for own, rows in ((herd, places[again]), (part, again))
+    )
+    discord = np.sum(abs(old - new) > 0.5, axis=1) / np.sum(~np.isnan(old - new), axis=1).clip(1)
+    if len(others := part.ids[again[discord > _MOST_DISCORD]]):
+        raise InputError(
+            f"{part.source} has other genotypes for {some(others, 3)} than the model was fitted with. In a pedigree or "
+            "a matrix an ID is one individual, so correct the IDs or fit the model again."
+        )

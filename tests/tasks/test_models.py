@@ -1,0 +1,211 @@
+"""Pedigrees, matrices, kernels, joint traits, environments, dams and scores, through fit, predict and validate."""
+
+from functools import cache
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose
+from pedigrees import random_pedigree, tabular
+from scipy.stats import norm
+
+import genomerit as gm
+
+SIZE, YOUNG = 150, 130
+PEDIGREE = random_pedigree(SIZE, 3, founders=20, unknown=0)
+IDS, A = PEDIGREE.ids, tabular(PEDIGREE)
+PARENTS = pd.DataFrame(
+    {"id": IDS, "sire": np.append(IDS, "0")[PEDIGREE.sires], "dam": np.append(IDS, "0")[PEDIGREE.dams]}
+)
+KINSHIP = pd.DataFrame(A, IDS, IDS)
+SAMPLING = {"samples": 400, "burn_in": 50, "chains": 2}
+
+
+@cache
+def population():
+    """Genes dropped through the pedigree. The founders and the youngest have no records; the rest have two."""
+    rng = np.random.default_rng(1)
+    alleles = rng.random((SIZE, 200, 2)) < 0.4
+    for own in range(20, SIZE):
+        for side, parent in enumerate((PEDIGREE.sires[own], PEDIGREE.dams[own])):
+            alleles[own, :, side] = alleles[parent, np.arange(200), rng.integers(0, 2, 200)]
+    dosages = alleles.sum(axis=2)
+    genes = (dosages - 0.8) @ rng.normal(0, 0.1, (200, 4))
+    who, site = np.tile(np.arange(20, YOUNG), 2), np.repeat([0, 1], YOUNG - 20)
+    y = genes[who, 0] + genes[PEDIGREE.dams[who], 1] / 2 + genes[who, 2] * site + site + rng.normal(size=len(who))
+    other = np.where(rng.random(len(who)) < 0.2, np.nan, genes[who, 0] + genes[who, 3] + rng.normal(size=len(who)))
+    columns = {"id": IDS[who], "y": y, "other": other, "score": np.digitize(y, [0, 1]) + 1, "fold": who % 3}
+    return dosages, pd.DataFrame(columns | {"site": np.array(["hill", "vale"])[site], "dam": IDS[PEDIGREE.dams[who]]})
+
+
+def herd(rows=slice(None)):
+    return gm.Genotypes.from_array(population()[0][rows], IDS[rows])
+
+
+def records():
+    return population()[1]
+
+
+def given(*genetic, **others):
+    return dict.fromkeys(genetic, 0.5) | {"permanent": 0.2} | (others or {"residual": 1.0})
+
+
+def by_id(results, table="breeding_values"):
+    return results.tables[table].set_index(
+        [name for name in ("trait", "environment", "id") if name in results.tables[table]]
+    )
+
+
+def assert_same(found, expected, table="breeding_values", atol=1e-6):
+    found, expected = by_id(found, table), by_id(expected, table)
+    shared = [name for name in expected if name in found and name != "records"]
+    assert {"breeding_value", "reliability", "total"} <= set(shared)
+    assert_allclose(found[shared].astype(float), expected.loc[found.index, shared].astype(float), atol=atol)
+
+
+JOINT = {"permanent": "0.2/0.1/0.3", "residual": "1/0.3/1.2"}
+SITES = {"residual:hill": 1.0, "residual:vale": 1.5}
+MATERNAL = {"maternal": 0.3, "maternal-covariance": -0.1, "residual": 1.0}
+MODELS = {
+    "kernels": {"terms": "additive,epistasis-ad,gaussian", "variances": given("additive", "epistasis-ad", "gaussian")},
+    "joint": {"trait": "y,other", "joint": True, "variances": {"additive": "0.5/0.3/0.8"} | JOINT},
+    "environment": {"environment": "site", "variances": given("additive", "additive:environment", **SITES)},
+    "maternal": {"maternal": "dam", "variances": given("additive", **MATERNAL)},
+    "beside markers": {"terms": "additive,dominance,pedigree", "pedigree": PARENTS}
+    | {"variances": given("additive", "dominance", "pedigree")},
+    "matrix": {"matrix": {"kin": KINSHIP}, "variances": given("additive", "kin")},
+    "single-step": {"pedigree": PARENTS, "maternal": "pedigree", "variances": given("additive", **MATERNAL)},
+}
+
+
+@pytest.mark.parametrize("name", MODELS)
+def test_a_saved_model_gives_its_own_individuals_their_values_again(name, tmp_path):
+    options = {"trait": "y", "quiet": True} | MODELS[name]
+    genotypes = herd(slice(60, None)) if name == "single-step" else herd()
+    fit = gm.fit(genotypes, records(), out=tmp_path / "fit", report=name in ("joint", "environment"), **options)
+    again = gm.predict(tmp_path / "fit", genotypes, phenotypes=records(), matrix=options.get("matrix"), quiet=True)
+    assert_same(again, fit)
+    assert again.summary["model"] == fit.summary["model"]
+    if name == "environment":
+        assert_same(again, fit, "environments")
+        assert "Environments" in (tmp_path / "fit/report.html").read_text()
+    if name == "joint":
+        pd.testing.assert_frame_equal(again.error_covariances, fit.error_covariances, atol=1e-6)
+        assert "Correlations" in (tmp_path / "fit/report.html").read_text()
+    if name != "single-step":
+        pd.testing.assert_frame_equal(again.forecasts, fit.forecasts, atol=1e-6)
+
+
+@pytest.mark.parametrize("name", MODELS)
+def test_a_fold_is_a_fit_without_its_records(name):
+    options = {"trait": "y", "quiet": True} | MODELS[name]
+    genotypes = herd(slice(60, None)) if name == "single-step" else herd()
+    found = gm.validate(genotypes, records(), fold_column="fold", **options).predictions.query("fold == 1")
+    hidden = records().assign(**{trait: records()[trait].mask(records()["fold"] == 1) for trait in ("y", "other")})
+    forecasts = gm.fit(genotypes, hidden, **options).forecasts
+    held_out = np.concatenate(
+        [(records()["fold"] == 1) & records()[own].notna() for own in options["trait"].split(",")]
+    )
+    expected = forecasts["predicted"] - forecasts.get("maternal", 0)
+    assert_allclose(found["forecast"], expected[held_out], atol=1e-6)
+
+
+def test_a_pedigree_and_its_matrix_give_the_same_fit_and_the_same_later_values():
+    options = {"trait": "y", "factor": "site", "quiet": True}
+    whole = gm.fit("none", records(), pedigree=PARENTS, **options)
+    assert_allclose(by_id(whole).loc["y"].loc[IDS, "inbreeding"], A.diagonal() - 1)
+    old = gm.fit(None, records(), pedigree=PARENTS[:YOUNG], **options)
+    assert_same(old.predict(None, pedigree=PARENTS[YOUNG:], quiet=True), whole, atol=1e-4)
+    by_matrix = gm.fit(None, records(), matrix=KINSHIP.iloc[:YOUNG, :YOUNG], **options)
+    assert_same(by_matrix.predict(None, matrix=KINSHIP, quiet=True), whole, atol=1e-4)
+    with pytest.raises(gm.InputError, match="differs from the matrix that was fitted"):
+        by_matrix.predict(None, matrix=KINSHIP / 2, quiet=True)
+
+
+def test_newly_genotyped_individuals_get_the_values_of_a_single_step_with_them():
+    """Some of them had records before. The twin takes H with the first fit's frequencies and tuning."""
+    old, new = np.arange(40, 100), np.arange(120, SIZE)
+    options = {"trait": "y", "variances": given("additive"), "scale": "vanraden", "tuning": "none", "quiet": True}
+    fit = gm.fit(herd(old), records(), pedigree=PARENTS[:YOUNG], **options)
+    found = fit.predict(herd(new), pedigree=PARENTS[YOUNG:], quiet=True)
+    both, means = np.append(old, new), population()[0][old].mean(axis=0)
+    W, A22 = population()[0][both] - means, A[np.ix_(both, both)]
+    G, B = 0.95 * W @ W.T / (means @ (1 - means / 2)) + 0.05 * A22, A[:, both] @ np.linalg.inv(A22)
+    H = pd.DataFrame(A + B @ (G - A22) @ B.T, IDS, IDS)
+    assert_same(found, gm.fit(None, records(), matrix=H, trait="y", variances=given("matrix"), quiet=True))
+    with pytest.raises(gm.InputError, match="other genotypes for 'a40'"):
+        fit.predict(gm.Genotypes.from_array(population()[0][:1], ["a40"]), quiet=True)
+
+
+def test_parent_groups_are_covariates_that_count_in_the_values():
+    groups = PARENTS.assign(line=np.where(np.arange(SIZE) % 2, "north", "south"))
+    options = {"trait": "y", "variances": given("pedigree"), "quiet": True}
+    fit = gm.fit(None, records(), pedigree=groups, parent_groups="line", **options)
+    north = np.zeros(SIZE)
+    for own in range(SIZE):
+        north[own] = own % 2 if own < 20 else (north[PEDIGREE.sires[own]] + north[PEDIGREE.dams[own]]) / 2
+    shares = records().assign(north=records()["id"].map(dict(zip(IDS, north, strict=True))))
+    twin = gm.fit(None, shares, pedigree=PARENTS, covariate="north", **options)
+    expected = by_id(twin).loc["y"].loc[IDS, "breeding_value"] + north * twin.fixed_effects["estimate"].iloc[-1]
+    found = by_id(fit).loc["y"].loc[IDS, "breeding_value"]
+    assert_allclose(found - found.mean(), expected - expected.mean(), atol=1e-8)
+    assert_allclose(fit.forecasts["predicted"], twin.forecasts["predicted"], atol=1e-8)
+    assert_same(fit.predict(None, pedigree=groups, parent_groups="line", quiet=True), fit)
+
+
+def test_scores_get_class_probabilities(tmp_path):
+    options = {"trait": "score", "ordinal": True, "factor": "site", "quiet": True} | SAMPLING
+    fit = gm.fit(herd(), records(), out=tmp_path / "fit", **options)
+    assert fit.summary["options"]["method"] == "bayes-ridge"
+    assert "Thresholds" in (tmp_path / "fit/report.html").read_text()
+    forecasts, variances = fit.forecasts, fit.variances.set_index("term")["variance"]
+    unexplained = 1 - forecasts["id"].map(by_id(fit).loc["score"]["total_reliability"])
+    spread = np.sqrt(1 + variances["permanent"] + variances["additive"] * unexplained)
+    highest = norm.sf(fit.thresholds["threshold"].iloc[-1], forecasts["predicted"], spread)
+    assert_allclose(forecasts["probability_3"], highest)
+    shares = forecasts.filter(like="probability_").mean()
+    assert_allclose(shares, records()["score"].value_counts(normalize=True).sort_index(), atol=0.04)
+    again = gm.predict(tmp_path / "fit", herd(), phenotypes=records(), reliabilities=False, quiet=True).forecasts
+    assert_allclose(again["probability_3"], highest, atol=0.04)
+    found = gm.validate(herd(), records(), fold_column="fold", **options)
+    linear = gm.validate(herd(), records(), trait="score", factor="site", fold_column="fold", quiet=True)
+    assert np.corrcoef(found.predictions["forecast"], linear.predictions["forecast"])[0, 1] > 0.9
+    assert abs(found.predictions["forecast"].mean() - records()["score"].mean()) < 0.1
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"trait": "score", "ordinal": True},
+        {"trait": "y", "method": "bayes-cpi", "terms": "additive,pedigree", "null_share": 0.5},
+    ],
+)
+def test_a_sampled_model_with_a_pedigree_scores_its_own_individuals_nearly_as_it_did(options):
+    fit = gm.fit(herd(), records(), pedigree=PARENTS, quiet=True, **options | SAMPLING | {"samples": 4000})
+    again, values = by_id(fit.predict(herd(), quiet=True)), by_id(fit)
+    assert np.std(again["breeding_value"] - values["breeding_value"]) < 0.1 * values["breeding_value"].std()
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"pedigree": PARENTS, "terms": "additive,dominance"}, "not supported with the dominance term"),
+        ({"pedigree": PARENTS, "method": "bayes-a"}, "not supported with --method bayes-a"),
+        ({"pedigree": PARENTS, "fixed_marker": "m1"}, "not supported with --fixed-marker"),
+        ({"terms": "pedigree"}, "--terms pedigree needs a pedigree"),
+        ({"blend": 0.2}, "is for single-step"),
+        ({"joint": True}, "two or more traits"),
+        ({"joint": True, "trait": "y,other", "method": "bayes-r"}, "--joint is not supported with --method bayes-r"),
+        ({"joint": True, "trait": "y,other", "environment": "site"}, "--joint is not supported with --environment"),
+        ({"joint": True, "trait": "y,other", "variances": "additive=1,residual=1"}, "2 × 2 covariance matrix"),
+        ({"ordinal": True, "environment": "site"}, "--environment is not supported with --ordinal"),
+        ({"ordinal": True, "method": "gblup"}, "--ordinal is not supported with --method gblup"),
+        ({"ordinal": True}, "220 different values"),
+        ({"maternal": "dam", "terms": "dominance"}, "needs a term that is inherited"),
+        ({"environment": "id"}, "fewer than 3 records"),
+        ({"pedigree": PARENTS.map("x{}".format)}, "None of the genotyped individuals"),
+    ],
+)
+def test_what_is_not_supported_is_refused_by_name(options, message):
+    with pytest.raises(gm.InputError, match=message):
+        gm.fit(herd(), records(), quiet=True, **{"trait": "y"} | options)
