@@ -122,7 +122,8 @@ def _check_trait(model: FittedModel, name: str, widths: dict[str, int | None]) -
         cuts = _numbers(scores.thresholds, len(scores.classes) - 1, "thresholds")
         _require(np.all(np.diff(cuts) >= 0) and np.isfinite(scores.classes).all(), "thresholds")
     coding = trait.fixed_coding
-    _require((model.environment in coding.levels) == bool(trait.environments), "environments")
+    places = () if model.environment is None else tuple(coding.levels[model.environment])
+    _require(places == trait.environments, "environments")
     for levels in coding.levels.values():
         _require(all(isinstance(own, str) for own in levels) and 0 < len(set(levels)) == len(levels), "levels")
     kept = _array(coding.kept, np.bool_, (len(coding.labels()),), "fixed effects")

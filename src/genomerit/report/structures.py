@@ -29,7 +29,7 @@ def environments(run: Run, trait: str) -> Table:
     values, variances, rows = run.table("environments", trait), run.table("variances", trait), []
     for name, own in values.groupby("environment", sort=False) if len(values) and len(variances) else ():
         residual = variances[variances["term"] == within(RESIDUAL, str(name))].iloc[0].to_dict()
-        best = own.loc[own[BREEDING_VALUE].idxmax()].to_dict()
+        best = own.nlargest(1, BREEDING_VALUE).to_dict("records")[0]
         rows.append(residual | best | {"records": own["records"].sum()})
     columns = [
         Column("Environment", "environment"),

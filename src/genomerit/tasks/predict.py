@@ -68,7 +68,11 @@ def _genotypes(source: inputs.GenotypeSource | None, model: FittedModel, options
         return None
     if not len(model.markers):
         raise InputError("The model was fitted without genotypes. Give `none`, and the candidates' pedigree or matrix.")
-    candidates = inputs.genotypes_from(source, options, known_markers=model.markers["marker"])
+    return aligned(inputs.genotypes_from(source, options, known_markers=model.markers["marker"]), model)
+
+
+def aligned(candidates: Genotypes, model: FittedModel) -> Genotypes:
+    """On the model's markers and counted alleles."""
     alignment = Alignment.of(candidates.markers, model.markers)
     if not alignment.usable.any():
         raise InputError(

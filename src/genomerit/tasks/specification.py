@@ -9,7 +9,6 @@ import pandas as pd
 
 from genomerit import progress
 from genomerit.compute.arrays import Array, Floats, Indexes, Mask
-from genomerit.compute.resources import require_memory
 from genomerit.data.cohort import Cohort
 from genomerit.data.markers import find_markers, natural_key
 from genomerit.data.records import Rows
@@ -182,12 +181,6 @@ class Specification:
         if np.ptp(y) == 0:
             raise InputError(f"Every record of {trait!r} in {source} is {y[0]:g}, so there is nothing to evaluate.")
         predictors = self.predictors.take(chosen)
-        columns = sum(len(set(levels)) for levels in predictors.factors.values())
-        require_memory(
-            8 * columns * (4 * columns + 3 * len(y)),
-            f"A design of {columns:,} levels",
-            "Fit the largest factor as --random.",
-        )
         coding = FixedCoding.learn(predictors)
         aliased = [
             " ".join(filter(None, label)) for label, kept in zip(coding.labels(), coding.kept, strict=True) if not kept
