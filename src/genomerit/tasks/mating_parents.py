@@ -25,7 +25,7 @@ from genomerit.tasks.options.mating import MateOptions
 from genomerit.tasks.options.preparation import PredictOptions
 from genomerit.tasks.outcome import Results
 from genomerit.tasks.pedigree_input import pedigree_from
-from genomerit.tasks.predict import aligned as aligned
+from genomerit.tasks.predict import aligned
 from genomerit.terms.genomic import ScaledCoding
 from genomerit.terms.snp import AdditiveCoding
 

@@ -12,7 +12,7 @@ from genomerit.data.genotypes import Genotypes
 from genomerit.data.markers import on_chromosomes
 from genomerit.data.pedigree_rows import PedigreeRows
 from genomerit.data.quality import duplicates_among
-from genomerit.data.records import _near_misses as near_misses
+from genomerit.data.records import near_misses
 from genomerit.errors import InputError, some
 from genomerit.formats import folder
 from genomerit.selection.parentage import tables
