@@ -12,7 +12,7 @@ import genomerit as gm
 from genomerit import progress
 from genomerit.model.problem import Environments, Problem, RandomEffect, within
 from genomerit.reml import cholesky, estimator, routes
-from genomerit.reml.eigen import EigenBackend
+from genomerit.reml.rotated import RotatedBackend
 from genomerit.reml.standardise import standardised
 from genomerit.terms.kernel import GivenTerm
 from genomerit.terms.term import GroupTerm
@@ -207,9 +207,9 @@ def test_traits_with_their_own_records_effects_and_weights(tolerance):
 
 
 @pytest.mark.parametrize(("share", "weighted", "candidates"), [(1, False, 12), (0.93, True, 12), (1, True, 200)])
-def test_the_eigendecomposition_gives_what_the_dense_backend_does(share, weighted, candidates):
+def test_the_rotation_gives_what_the_dense_backend_does(share, weighted, candidates):
     problems = traits_on_one_kernel(1, 0.5 + np.eye(3), share, 60, candidates, weighted)
-    assert isinstance(routes.direct(problems), EigenBackend)
+    assert isinstance(routes.direct(problems), RotatedBackend)
     quick, slow = fitted(problems)[0], fitted(problems, solver=cholesky.CholeskyBackend.of)[0]
     Twin(problems).check(quick)
     assert_allclose(quick[0].joint.covariances["additive"], slow[0].joint.covariances["additive"], atol=1e-4)

@@ -1,4 +1,4 @@
-"""Chooses between the two direct backends: a Cholesky factor for each step, or one eigendecomposition for them all."""
+"""Chooses between the two direct backends: a Cholesky factor for each step, or one rotation for them all."""
 
 from collections.abc import Sequence
 from functools import partial
@@ -9,20 +9,20 @@ from genomerit.compute.resources import spare_memory
 from genomerit.model.problem import Problem
 from genomerit.reml.backend import Backend, Solver
 from genomerit.reml.cholesky import CholeskyBackend, buffer_bytes
-from genomerit.reml.eigen import EigenBackend
 from genomerit.reml.recorded import build_matrices
-from genomerit.reml.spectrum import Spectrum, is_one_kernel
+from genomerit.reml.rotated import RotatedBackend
+from genomerit.reml.rotation import Rotation, is_one_kernel
 from genomerit.terms.term import GenomicTerm, GroupTerm
 
 # Costs in Cholesky factorisations, reliabilities included.
-_DECOMPOSITION, _ESTIMATION, _PREDICTION = 30, 12, 4
+_DECOMPOSITION, _ESTIMATION, _PREDICTION = 18, 12, 4
 
 
 def direct(problems: Sequence[Problem]) -> Backend:
     """The quicker one for a model."""
     build_matrices(problems)
-    spectrum = _joint_spectrum(problems)
-    return EigenBackend(problems, spectrum) if spectrum else CholeskyBackend.of(problems)
+    rotation = _joint_rotation(problems)
+    return RotatedBackend(problems, rotation) if rotation else CholeskyBackend.of(problems)
 
 
 def direct_for_each(problems: Sequence[Problem], estimated: Sequence[bool]) -> list[Solver]:
@@ -30,12 +30,13 @@ def direct_for_each(problems: Sequence[Problem], estimated: Sequence[bool]) -> l
     build_matrices(problems)
     solvers: list[Solver] = [direct] * len(problems)
     members = [k for k, own in enumerate(problems) if is_one_kernel(own)]
-    while members and (spectrum := Spectrum.shared_by([problems[k] for k in members])):
-        if suited := [k for k in members if spectrum.suits([problems[k]])]:
+    while members and (rotation := Rotation.shared_by([problems[k] for k in members])):
+        rotation = rotation.for_many()
+        if suited := [k for k in members if rotation.suits([problems[k]])]:
             cost = sum(_ESTIMATION if estimated[k] else _PREDICTION for k in suited)
-            if cost > _DECOMPOSITION and max(spectrum.bytes_needed([problems[k]]) for k in suited) < spare_memory():
+            if cost > _DECOMPOSITION and max(rotation.bytes_needed([problems[k]]) for k in suited) < spare_memory():
                 for k in suited:
-                    solvers[k] = partial(EigenBackend, spectrum=spectrum)
+                    solvers[k] = partial(RotatedBackend, rotation=rotation)
                 break
         members.remove(max(members, key=lambda k: len(problems[k].y)))  # its records may be what the others lack
     return solvers
@@ -49,8 +50,8 @@ def memory_needed(*problems: Problem) -> int:
             matrices += 8 * term.size**2 * (term.matrix is None)
         elif not isinstance(term, GroupTerm):
             matrices += 8 * len(np.unique(np.concatenate([own.levels for own in effects if own.term is term]))) ** 2
-    if spectrum := _joint_spectrum(problems):
-        return matrices + spectrum.bytes_needed(problems)
+    if rotation := _joint_rotation(problems):
+        return matrices + rotation.bytes_needed(problems)
     rows = records = sum(len(own.y) for own in problems)
     columns = sum(int(own.design.shape[1]) for own in problems)
     if len(problems) == 1:
@@ -61,6 +62,6 @@ def memory_needed(*problems: Problem) -> int:
     return matrices + buffer_bytes(rows) + 8 * records * 4 * columns + 8 * rows * 1024 * min(len(effects), 4)
 
 
-def _joint_spectrum(problems: Sequence[Problem]) -> Spectrum | None:
-    spectrum = Spectrum.shared_by(problems) if len(problems) > 1 else None
-    return spectrum if spectrum and spectrum.suits(problems) else None
+def _joint_rotation(problems: Sequence[Problem]) -> Rotation | None:
+    rotation = Rotation.shared_by(problems) if len(problems) > 1 else None
+    return rotation if rotation and rotation.suits(problems) else None

@@ -1,7 +1,10 @@
-"""One kernel's eigendecomposition, DKD = UΛUᵀ over the recorded individuals, where D has the roots of their weights.
+"""The eigendecomposition route, stopped halfway: DKD = UTUᵀ, with U orthogonal and T tridiagonal.
 
-Multiplied by Uᵀ, the records are independent but for their traits. A record that one trait lacks is filled with zero
-and given a fixed effect of its own, which changes neither the restricted likelihood nor any prediction.
+K is one kernel over the recorded individuals, and D has the roots of their weights. T and its eigenvalues make every
+step linear in the records, as the eigenvectors would, and cost half as much.
+
+A record that one trait lacks is filled with zero and given a fixed effect of its own, which changes neither the
+restricted likelihood nor any prediction.
 """
 
 from collections.abc import Sequence
@@ -10,7 +13,8 @@ from functools import cached_property
 from typing import Self
 
 import numpy as np
-from scipy import linalg
+from scipy import linalg, sparse
+from scipy.linalg import lapack
 
 from genomerit import progress
 from genomerit.compute import dense
@@ -23,18 +27,20 @@ from genomerit.terms.term import GroupTerm, Term
 MOST_MISSING = 1 / 8
 """The share of a model's records that may be filled in. More would cost as much as factoring V."""
 
-_WIDEST_WEIGHTS = 1e4  # beyond this the eigenvectors have too few digits for the light records
-_MOST_KEPT = 3  # unrecorded individuals for each recorded one, whose rotated relationships are kept between traits
+_WIDEST_WEIGHTS = 1e4  # beyond this U has too few digits for the light records
+_MOST_KEPT = 4  # individuals for each recorded one
+_WORKSPACE = 64  # columns, with which LAPACK works in blocks
 
 
 @dataclass(frozen=True, eq=False)
-class Spectrum:
-    """As a term it is Λ, and its effects are those of the whole term. The decomposition waits until it is needed."""
+class Rotation:
+    """As a term it is T, and its effects are those of the whole term. The decomposition waits until it is needed."""
 
     whole: Term
     levels: Indexes
     """Ascending."""
     roots: Floats
+    kept: dict[bytes, Floats] | None = None
 
     @classmethod
     def shared_by(cls, problems: Sequence[Problem]) -> Self | None:
@@ -46,7 +52,11 @@ class Spectrum:
         levels, first, places = np.unique(
             np.concatenate([own.effects[0].levels for own in problems]), return_index=True, return_inverse=True
         )
-        if (weights != weights[first][places]).any() or weights.max() > _WIDEST_WEIGHTS * weights.min():
+        if (
+            (weights != weights[first][places]).any()
+            or weights.max() > _WIDEST_WEIGHTS * weights.min()
+            or len(levels) < 3
+        ):
             return None
         return cls(term, levels, np.sqrt(weights[first] / weights.max()))
 
@@ -64,24 +74,42 @@ class Spectrum:
         return all(len(np.unique(own)) == len(own) for own in distinct)
 
     def bytes_needed(self, problems: Sequence[Problem]) -> int:
-        """LAPACK's three matrices, or else U with the kept relationships and the copies of a rotated X."""
+        """U, the relationships that are kept, and the copies of a rotated X."""
         rows = len(problems) * self.size
         columns = rows - sum(len(own.y) - int(own.design.shape[1]) for own in problems)
-        kept = self.whole.size if self._keeps else self.size
-        return 8 * max(3 * self.size**2, kept * self.size + 5 * rows * columns)
+        return 8 * (self.size * (self.size + 1024 + self.whole.size * (self.kept is not None)) + 5 * rows * columns)
+
+    def for_many(self) -> Self:
+        """The same, keeping the rotated relationships from one trait to the next unless they far outgrow U."""
+        return replace(self, kept={}) if self.whole.size <= _MOST_KEPT * self.size else self
 
     @cached_property
-    def _decomposition(self) -> tuple[Floats, Floats]:
+    def _reduced(self) -> tuple[Floats, Floats, Floats]:
         with progress.bar(f"Decomposing the {self.name} matrix", 1), dense.threads_for(self.size):
             matrix = self.whole.block(self.levels, self.levels)
             if (self.roots != 1).any():
                 matrix *= self.roots
                 matrix *= self.roots[:, None]
-            values, vectors = linalg.eigh(matrix.T, overwrite_a=True, check_finite=False, driver="evd")
-        return values, np.ascontiguousarray(vectors)
+            room = {"lwork": _WORKSPACE * self.size, "overwrite_a": 1}
+            reflectors, diagonal, beside, scales, _ = lapack.dsytrd(matrix.T, lower=1, **room)
+            return diagonal, beside, lapack.dorghr(reflectors, scales, **room)[0].T
+
+    @property
+    def bands(self) -> tuple[Floats, Floats]:
+        """T's diagonal, and the entries beside it."""
+        return self._reduced[:2]
+
+    @property
+    def _turn(self) -> Floats:
+        """Uᵀ."""
+        return self._reduced[2]
+
+    @cached_property
+    def eigenvalues(self) -> Floats:
+        return np.asarray(linalg.eigvalsh_tridiagonal(*self.bands, lapack_driver="sterf"))
 
     def rotated(self, problems: Sequence[Problem]) -> System:
-        system, vectors, size = standardised(problems), self._decomposition[1], self.size
+        system, size = standardised(problems), self.size
         (random,), columns = system.random, offsets_of(np.array([own.design.shape[1] for own in problems]))
         y, basis = np.empty(len(problems) * size), np.zeros((len(problems) * size, columns[-1]))
         fillers, slots, residuals = [], [], []
@@ -89,9 +117,9 @@ class Spectrum:
             places, own = np.searchsorted(self.levels, slot.levels), slice(columns[trait], columns[trait + 1])
             data, rows = np.zeros((size, 1 + own.stop - own.start)), slice(trait * size, (trait + 1) * size)
             data[places] = np.column_stack([system.y[slot.rows], system.basis.matrix[slot.rows, own]])
-            data = dense.multiply(vectors.T, data)
+            data = dense.multiply(self._turn, data)
             y[rows], basis[rows, own] = data[:, 0], data[:, 1:]
-            fillers.append(vectors[np.setdiff1d(np.arange(size), places)].T)
+            fillers.append(self._turn[:, np.setdiff1d(np.arange(size), places)])
             loadings = np.full(size, slot.loadings[0] / self.roots[places[0]])
             slots.append(replace(slot, rows=rows, levels=np.arange(size), loadings=loadings))
             residuals.append(replace(residual, rows=rows, levels=np.arange(size), loadings=np.ones(size)))
@@ -104,30 +132,18 @@ class Spectrum:
         )
 
     def relationships(self, individuals: Indexes) -> Floats:
-        """KDU, from any individuals to the rotated records. For a recorded one that is a row of D⁻¹UΛ."""
-        values, vectors = self._decomposition
+        """UᵀDK, from the rotated records to any individuals. For a recorded one that is a column of TUᵀD⁻¹."""
+        if self.kept and individuals.tobytes() in self.kept:
+            return self.kept[individuals.tobytes()]
         places = np.searchsorted(self.levels, individuals).clip(max=self.size - 1)
-        found = vectors[places]
-        found *= values
-        found /= self.roots[places, None]
+        found = self.apply(self._turn.take(places, axis=1) / self.roots[places])
         if (others := self.levels[places] != individuals).any():
-            wanted = individuals[others]
-            ranks = wanted - np.searchsorted(self.levels, wanted)
-            found[others] = self._unrecorded[ranks] if self._keeps else self._multiplied(wanted)
-        return np.asarray(found)
-
-    @property
-    def _keeps(self) -> bool:
-        return self.whole.size <= (1 + _MOST_KEPT) * self.size
-
-    @cached_property
-    def _unrecorded(self) -> Floats:
-        return self._multiplied(np.setdiff1d(np.arange(self.whole.size), self.levels))
-
-    def _multiplied(self, individuals: Indexes) -> Floats:
-        block = self.whole.block(individuals, self.levels)
-        block *= self.roots
-        return dense.multiply(self._decomposition[1].T, block.T).T
+            found[:, others] = dense.multiply(
+                self._turn, (self.whole.block(individuals[others], self.levels) * self.roots).T
+            )
+        if self.kept is not None:
+            self.kept[individuals.tobytes()] = found
+        return found
 
     @property
     def name(self) -> str:
@@ -138,24 +154,29 @@ class Spectrum:
         return len(self.levels)
 
     def apply(self, vectors: Floats) -> Floats:
-        return self.diagonal()[:, None] * vectors
+        return np.asarray(self._sparse @ vectors)
 
     def diagonal(self) -> Floats:
-        return self._decomposition[0]
+        return self.bands[0]
 
     def dense(self) -> Floats:
-        return np.diag(self.diagonal())
+        return np.asarray(self._sparse.toarray())
 
     def block(self, rows: Array, columns: Array) -> Floats:
-        return np.asarray(np.equal.outer(rows, columns) * self.diagonal()[columns])
+        return np.asarray(self._sparse[rows][:, columns].toarray())
+
+    @cached_property
+    def _sparse(self) -> sparse.csr_array:
+        diagonal, beside = self.bands
+        return sparse.diags_array([beside, diagonal, beside], offsets=[-1, 0, 1], format="csr")
 
     def effects(self, weights: Floats) -> Floats:
         spread = np.zeros(self.whole.size)
-        spread[self.levels] = self.roots * dense.multiply(self._decomposition[1], weights)
+        spread[self.levels] = self.roots * dense.multiply(self._turn.T, weights)
         return self.whole.effects(spread)
 
     def values(self, effects: Floats) -> Floats:
-        return dense.multiply(self._decomposition[1].T, self.roots * self.whole.values(effects)[self.levels])
+        return dense.multiply(self._turn, self.roots * self.whole.values(effects)[self.levels])
 
 
 def is_one_kernel(problem: Problem) -> bool:
