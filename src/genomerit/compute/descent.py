@@ -1,16 +1,18 @@
 """Kernels that walk a pedigree, given as each animal's sire and dam, with −1 for an unknown parent."""
 
+from typing import Any
+
 import numpy as np
 
-from genomerit.compute.arrays import Array, Floats, Indexes, Mask, offsets_of, sums_at
+from genomerit.compute.arrays import Array, Floats, Indexes, offsets_of, sums_at
 from genomerit.compute.jit import helper, kernel
 
 _SIRES_A_PASS = 16
-_OPEN = -1
+_OPEN, _END = -1, -2
 
 
 @helper
-def _visit(start: int, sires: Indexes, dams: Indexes, slots: Indexes, path: Indexes, order: Indexes, count: int) -> int:
+def _visit(start: Any, sires: Array, dams: Array, slots: Array, path: Array, order: Array, count: int) -> int:
     """Append `start` and its unseen ancestors to `order`, parents first. `slots` holds places from 1, or 0 if unseen.
 
     Returns the new count or, on meeting a loop, minus the length of the `path` that ends by closing it.
@@ -87,57 +89,61 @@ def pass_up(sires: Indexes, dams: Indexes, values: Floats) -> None:
 
 @kernel
 def _inbreed(
-    sires: Indexes,
-    dams: Indexes,
-    core: Mask,
+    core: Indexes,
+    sires: Array,
+    dams: Array,
+    lines: Array,
     used: Indexes,
     passes: Indexes,
     families: Indexes,
     offspring: Indexes,
-    scratch: Indexes,
+    mates: Indexes,
+    scratch: Array,
     work: Floats,
     out: Floats,
 ) -> None:
-    """`slots` and `out` have a last place, which an unknown parent's −1 reads. Row 0 of `work` is that parent's."""
+    """`sires`, `dams` and `used` number the `core`, so that they stay in the cache.
+
+    `lines` has a row an animal: its own number in the core and `_END`, or else its sire's number there and its dam.
+    It, `core`, `slots` and `out` have a last place, which an unknown parent's −1 reads. So has `work`: its row 0.
+    """
     slots, path, order = scratch[0], scratch[1], scratch[2]
     for step in range(len(passes) - 1):
         first, last, count = passes[step], passes[step + 1], 0
         for k in range(first, last):
             count = _visit(used[k], sires, dams, slots, path, order, count)
         ancestors = count
-        for k in range(families[first], families[last]):
-            dam = dams[offspring[k]]
-            while dam >= 0 and not core[dam]:
-                count = _visit(sires[dam], sires, dams, slots, path, order, count)
-                dam = dams[dam]
-            count = _visit(dam, sires, dams, slots, path, order, count)
-        work[: count + 1] = 0
+        for dam in mates[families[first] : families[last]]:
+            while dam != _END:
+                count = _visit(np.intp(lines[dam, 0]), sires, dams, slots, path, order, count)
+                dam = lines[dam, 1]
+        work[: ancestors + 1] = 0
         for k in range(first, last):
             work[slots[used[k]], k - first] = 1
         for place in range(ancestors, 0, -1):
             sire, dam = sires[order[place - 1]], dams[order[place - 1]]
-            variance = 0.5 - 0.25 * (out[sire] + out[dam])
-            own, of_sire, of_dam = work[place], work[slots[sire]], work[slots[dam]]
+            variance = 0.5 - 0.25 * (out[core[sire]] + out[core[dam]])
+            for parent in (slots[sire], slots[dam]):
+                for lane in range(_SIRES_A_PASS):
+                    work[parent, lane] += 0.5 * work[place, lane]
             for lane in range(_SIRES_A_PASS):
-                of_sire[lane] += 0.5 * own[lane]
-            for lane in range(_SIRES_A_PASS):
-                of_dam[lane] += 0.5 * own[lane]
-            for lane in range(_SIRES_A_PASS):
-                own[lane] *= variance
+                work[place, lane] *= variance
         work[0] = 0
         for place in range(1, count + 1):
-            animal = order[place - 1]
-            own, of_sire, of_dam = work[place], work[slots[sires[animal]]], work[slots[dams[animal]]]
-            for lane in range(_SIRES_A_PASS):
+            own, animal = work[place], order[place - 1]
+            of_sire, of_dam = work[slots[sires[animal]]], work[slots[dams[animal]]]
+            if place > ancestors:
+                own[:] = 0
+            for lane in range(len(own)):
                 own[lane] += 0.5 * (of_sire[lane] + of_dam[lane])
         for k in range(first, last):
-            for child in offspring[families[k] : families[k + 1]]:
-                dam, share, total = dams[child], 0.5, 0.0
-                while dam >= 0 and not core[dam]:
+            for birth in range(families[k], families[k + 1]):
+                dam, share, total = mates[birth], 0.5, 0.0
+                while lines[dam, 1] != _END:
                     share *= 0.5
-                    total += share * work[slots[sires[dam]], k - first]
-                    dam = dams[dam]
-                out[child] = total + share * work[slots[dam], k - first]
+                    total += share * work[slots[lines[dam, 0]], k - first]
+                    dam = lines[dam, 1]
+                out[offspring[birth]] = total + share * work[slots[lines[dam, 0]], k - first]
         for place in range(count):
             slots[order[place]] = 0
 
@@ -152,9 +158,12 @@ def inbreeding(sires: Indexes, dams: Indexes, generations: Indexes) -> Floats:
     size, offspring = len(sires), np.flatnonzero((sires >= 0) & (dams >= 0))
     if np.count_nonzero(np.bincount(sires[offspring])) > np.count_nonzero(np.bincount(dams[offspring])):
         sires, dams = dams, sires
-    core: Array = np.zeros(size, np.bool_)
-    core[sires[sires >= 0]] = True
-    core[ancestry(np.flatnonzero(core), sires, dams)[0]] = True
+    core = ancestry(np.flatnonzero(np.bincount(sires + 1)[1:]), sires, dams)[0]
+    numbers = np.full(size + 1, -1, np.int32)
+    numbers[core] = np.arange(len(core))
+    lines = np.empty((size + 1, 2), np.int32)
+    lines[:-1, 0], lines[:-1, 1], lines[-1] = numbers[sires], dams, (-1, _END)
+    lines[core, 0], lines[core, 1] = numbers[core], _END
     # A sire's column needs his ancestors' inbreeding, so each pass takes sires of one generation, oldest first.
     offspring = offspring[np.argsort(generations[sires[offspring]] * size + sires[offspring])]
     starts = np.flatnonzero(np.diff(sires[offspring], prepend=-1))
@@ -162,6 +171,8 @@ def inbreeding(sires: Indexes, dams: Indexes, generations: Indexes) -> Floats:
     earlier = offsets_of(sums_at(generations[used], np.ones(len(used))))[generations[used]]
     passes = np.append(np.flatnonzero((np.arange(len(used)) - earlier) % _SIRES_A_PASS == 0), len(used))
     out = np.append(np.zeros(size), -1.0)
-    scratch, work = np.zeros((3, size + 1), np.intp), np.empty((core.sum() + 1, _SIRES_A_PASS))
-    _inbreed(sires, dams, core, used, passes, np.append(starts, len(offspring)), offspring, scratch, work, out)
+    scratch, work = np.zeros((3, len(core) + 1), np.int32), np.empty((len(core) + 1, _SIRES_A_PASS))
+    links = np.append(core, -1), numbers[sires[core]], numbers[dams[core]], lines
+    births = numbers[used].astype(np.intp), passes, np.append(starts, len(offspring)), offspring, dams[offspring]
+    _inbreed(*links, *births, scratch, work, out)
     return out[:-1]

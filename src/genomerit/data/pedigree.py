@@ -212,6 +212,6 @@ class Pedigree:
 
 def _halves(sires: Indexes, dams: Indexes, width: int) -> sparse.csr_array:
     """A half in each row's two columns, where they are known. Selfing adds them up."""
-    columns = np.column_stack([sires, dams]).ravel()
-    known = np.flatnonzero(columns >= 0)
+    columns = np.column_stack([sires, dams]).ravel().astype(np.int32)
+    known = np.flatnonzero(columns >= 0).astype(np.int32)
     return sparse.csr_array((np.full(len(known), 0.5), (known // 2, columns[known])), shape=(len(sires), width))

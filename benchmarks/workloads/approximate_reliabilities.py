@@ -1,0 +1,68 @@
+"""The approximate reliabilities of very large pedigree models, beside the exact ones of a smaller case."""
+
+import numpy as np
+
+from benchmarks import harness, programmes
+from genomerit.model.problem import BREEDING_VALUE, MATERNAL, PERMANENT, RESIDUAL, Problem, RandomEffect
+from genomerit.reml.equations.solver import EquationSolver
+from genomerit.terms.coding import CodingSettings
+from genomerit.terms.fixed import FixedCoding, Predictors
+from genomerit.terms.genomic import learn_term
+from genomerit.terms.pedigree import PedigreeTerm
+from genomerit.terms.single_step import SingleStepTerm
+from genomerit.terms.term import GroupTerm
+
+
+def add_arguments(parser):
+    parser.add_argument("--animals", type=int, default=20_000)
+    parser.add_argument("--genotyped", type=int, default=1000)
+
+
+def models(made):
+    tree, records = made.pedigree, made.records
+    anchors = tree.positions(made.genotypes.ids)
+    positions = np.concatenate([anchors, np.setdiff1d(np.arange(len(tree)), anchors)])
+    levels, animals = np.append(np.argsort(positions), -1), tree.positions(records["id"].to_numpy())
+    plain = PedigreeTerm("additive", tree, positions)
+    single = SingleStepTerm.learn(
+        learn_term("additive", made.genotypes, CodingSettings(), "diagonal")[1], tree, positions
+    )
+
+    def problem(term, rows, *others, trait="trait"):
+        own = records.iloc[rows]
+        predictors = Predictors(len(own), {name: own[name].astype(str).to_numpy() for name in ("herd_year", "sex")}, {})
+        coding, effects = FixedCoding.learn(predictors), (RandomEffect(term, levels[animals[rows]]), *others)
+        design, weights = coding.design(predictors)[0], np.ones(len(own))
+        return Problem(trait, own["trait"].to_numpy(), weights, design, coding.reporting(), effects, rows=rows)
+
+    once, known = np.arange(len(records)), {"additive": 0.3, RESIDUAL: 0.7}
+    thrice = np.tile(once, 3)
+    permanent = RandomEffect(GroupTerm(PERMANENT, once), thrice)
+    maternal = RandomEffect(plain, levels[tree.dams[animals]], MATERNAL, correlated_with="additive")
+    joint = {"additive": [[0.3, 0.1], [0.1, 0.1]], RESIDUAL: [[0.7, 0.2], [0.2, 0.9]]}
+    yield "pedigree", [problem(plain, once)], known
+    yield "repeated records", [problem(plain, thrice, permanent)], known | {PERMANENT: 0.2}
+    yield "maternal", [problem(plain, once, maternal)], known | {MATERNAL: 0.15, maternal.covariance_name: -0.05}
+    yield "single-step", [problem(single, once)], known
+    yield "single-step, two traits", [problem(single, once), problem(single, once[::3], trait="other")], joint
+
+
+def run(arguments):
+    made = programmes.programme(arguments.animals, arguments.genotyped, 10_000)
+    for label, problems, known in models(made):
+        known = {name: np.atleast_2d(own) for name, own in known.items()}
+        exact, rough = (EquationSolver(problems, False, own).estimate(known, None, True)[-1] for own in (True, False))
+        count = arguments.genotyped
+        parts = (
+            {", genotyped": slice(count), ", others": slice(count, None)} if "single" in label else {"": slice(None)}
+        )
+        print(f"{label}: values within {abs(exact.effects['additive'] - rough.effects['additive']).max():.0e}")
+        for name in {BREEDING_VALUE, MATERNAL} & set(exact.reliabilities):
+            for part, chosen in parts.items():
+                right, found = exact.reliabilities[name][chosen], rough.reliabilities[name][chosen]
+                errors = found - right
+                harness.row(
+                    f"  {name}{part}",
+                    f"r = {np.corrcoef(right, found)[0, 1]:.4f}",
+                    f"mean {right.mean():.3f}, bias {errors.mean():+.3f}, largest error {abs(errors).max():.3f}",
+                )
