@@ -179,10 +179,33 @@ def test_new_candidates_are_scored_as_predict_scores_them_on_an_index(stock, you
     assert plan.contributions["merit"].to_numpy() == pytest.approx(expected.to_numpy(), abs=1e-6)
     whole = planned(fit, young, genotypes=stock.genotypes, index="trait1=2,trait2=-1")
     assert plan.contributions["contribution"].to_numpy() == pytest.approx(whole.contributions["contribution"], abs=1e-6)
-    with pytest.raises(gm.InputError, match="no value for 40 of the candidates"):
+    with pytest.raises(gm.InputError, match="no value for 40 of the IDs"):
         planned(fit, young, index="trait1=1")
+    skipping = planned(fit, young, index="trait1=1", skip_unknown=True)
+    assert [*skipping.contributions["id"], *skipping.summary["dropped"][0]["names"]] == list(young["id"])
     with pytest.raises(gm.InputError, match="different genotypes"):
         planned(fit, young, genotypes=replace(stock.genotypes, ids=stock.genotypes.ids[::-1]), index="trait1=1")
+
+
+@pytest.mark.parametrize("genotyped", [0, 200])
+def test_pedigree_and_single_step_fits_plan_for_the_ungenotyped_and_for_later_births(stock, young, genotyped):
+    herd = stock.genotypes.take_individuals(np.arange(100, genotyped)) if genotyped else "none"
+    model = {} if genotyped else {"terms": ["pedigree"]}
+    whole, older = (fitted(stock, herd, pedigree=stock.pedigree[:end], **model) for end in (240, 220))
+    merit = whole.breeding_values.set_index("id")["breeding_value"][young["id"]].to_numpy()
+    for plan in (planned(whole, young), planned(older, young, pedigree=stock.pedigree[220:])):
+        assert_follows(plan, half_tabular(stock.pedigree), 0.01)
+        assert plan.contributions["merit"].to_numpy() == pytest.approx(merit, abs=1e-5)
+
+
+def test_new_genotypes_replace_a_single_step_value_from_the_pedigree(stock, young):
+    fit = fitted(stock, stock.genotypes.take_individuals(np.arange(60, 200)), pedigree=stock.pedigree)
+    newer = stock.genotypes.take_individuals(np.arange(200, 240))
+    plan = planned(fit, young, genotypes=newer, progeny="f1")
+    expected = fit.predict(newer, **QUIET).breeding_values["breeding_value"].to_numpy()
+    assert plan.contributions["merit"][40:].to_numpy() == pytest.approx(expected)
+    assert plan.summary["coancestry"] == "the markers"
+    assert (plan.matings["progeny_sd"] > 0).all()
 
 
 def progeny_of(herd, sire, dam, kind, size, rng):

@@ -12,12 +12,14 @@ from genomerit.compute.elementary import bit_count
 from genomerit.compute.jit import kernel
 from genomerit.compute.packed import LOW_BITS, MISSING, Packed
 from genomerit.data.gaps import gap_bits
+from genomerit.data.genotypes import Genotypes
 
 DIFFERENCE_SHARE = 0.1
 LEAST_MARKERS = 50
 _MOST_MARKERS = 2048
 _LEAST_DIFFERENCE = 0.1  # a marker at which random pairs differ less often tells little
 _STRIDE = 64
+_MOST_DISCORD = 0.1
 
 
 @kernel
@@ -90,3 +92,17 @@ def concordances(calls: Packed, duplicate_of: Indexes) -> Floats:
 def _doubled(words: Array) -> Array:
     wide = np.pad(words, ((0, len(words) % 2), (0, 0))).astype(np.uint64)
     return np.ascontiguousarray(wide[0::2] | wide[1::2] << np.uint64(32))
+
+
+def namesakes(known: Genotypes, given: Genotypes) -> Array:
+    """The IDs that are in both but stand for different individuals. The markers and alleles must be the same."""
+    ids, *rows = np.intersect1d(known.ids, given.ids, assume_unique=True, return_indices=True)
+    if not len(ids):
+        return ids
+    markers = np.arange(0, known.shape[1], known.shape[1] // _MOST_MARKERS + 1)
+    old, new = (
+        own.take_markers(markers).take_individuals(chosen).dosages()
+        for own, chosen in zip((known, given), rows, strict=True)
+    )
+    differences = abs(old - new)
+    return np.asarray(ids[ratio(np.sum(differences > 0.5, axis=1), np.sum(differences >= 0, axis=1)) > _MOST_DISCORD])

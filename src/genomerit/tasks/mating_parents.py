@@ -2,20 +2,23 @@
 
 import os
 from dataclasses import dataclass, fields, replace
+from functools import cached_property
 from typing import Self
 
 import numpy as np
 import pandas as pd
 
 from genomerit import progress
-from genomerit.compute.arrays import Array, Floats, Indexes, ratio
+from genomerit.compute.arrays import Array, Floats, Indexes
 from genomerit.compute.resources import require_memory
+from genomerit.data.duplicates import namesakes
 from genomerit.data.genotypes import Genotypes
 from genomerit.data.pedigree import MALE, Pedigree
 from genomerit.errors import InputError, some
 from genomerit.formats.model_file import TRAINING
-from genomerit.model.fitted import FittedModel
+from genomerit.model.fitted import FittedModel, Training
 from genomerit.model.problem import TOTAL
+from genomerit.selection.index import Index
 from genomerit.tasks import inputs
 from genomerit.tasks.evaluations import Evaluations
 from genomerit.tasks.fit import Fit, load
@@ -30,7 +33,6 @@ from genomerit.terms.genomic import ScaledCoding
 from genomerit.terms.snp import AdditiveCoding
 
 _BYTES_A_PAIR = 48  # the coancestries, and the costs and reduced costs of pairs
-_MOST_DISCORDANCE = 0.1
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,48 +51,26 @@ class Parents:
 
     @classmethod
     def gather(cls, fit: object, options: MateOptions) -> Self:
-        with progress.stage("read"):
-            fit = load(fit) if isinstance(fit, str | os.PathLike) else fit
-            if not isinstance(fit, Fit):
-                raise InputError("The first argument of mate must be a fit, or the folder of one.")
-            model, training = fit.model, fit.model.training()
-        fitted = training.genotypes if training else None
-        file = None
-        if options.genotypes is not None:
-            file = inputs.genotypes_from(options.genotypes, options, known_markers=model.markers["marker"])
-        known = {*fit.tables.get("breeding_values", {"id": ()})["id"], *(file.ids if file else ())}
-        listed = CandidateList.read(options.candidates, known)
-        if strangers := [own for own in listed.ids if own not in known]:
-            raise InputError(
-                f"The fit has no value for {len(strangers):,} of {listed.source}: {some(strangers)}. Check the IDs "
-                f"(its own look like {some(sorted(known)[:2])}), or give their genotypes with --genotypes."
-            )
-        size = len(listed.ids)
-        require_memory(_BYTES_A_PAIR * size**2, f"Mating {size:,} candidates", "Leave out those of least merit.")
-        brought = _brought(file, listed.ids, fitted, model, options) if file else None
-        index = Evaluations.read(_evaluations(fit, fitted, brought, options)).index(options.index, options.index_units)
-        for name in set(index.weights) - set(model.traits):
-            if (value := name.rpartition(":")[2]) == TOTAL or value.startswith(("dominance", "epistasis", "gaussian")):
-                raise InputError(f"--index names {name!r}, which parents do not pass on. Name the trait alone.")
+        sources = _Sources.read(fit, options)
+        listed = sources.candidates()
+        brought = sources.brought(listed.ids)
+        index = sources.index(listed.ids, brought)
         merit = np.asarray(index.merit.reindex(listed.ids), np.float64)
         progress.drop("candidates", "no value", listed.ids[np.isnan(merit)])
         listed, merit = listed.take(~np.isnan(merit)), merit[~np.isnan(merit)]
         if not len(merit):
             raise InputError(f"None of {listed.source} could be scored. `genomerit predict` says why.")
-        genotypes = _gathered(listed.ids, [own for own in (brought, fitted) if own])
-        pedigree = getattr(training, "pedigree", None)
-        if options.pedigree is not None:
-            pedigree = pedigree_from(options.pedigree, options)
+        genotypes = _gathered(listed.ids, [own for own in (brought, sources.fitted) if own])
+        ungenotyped, pedigree = np.setdiff1d(listed.ids, genotypes.ids if genotypes else []), sources.pedigree()
         if pedigree is not None:
             _check_sexes(listed, pedigree)
-        if options.pedigree is None and genotypes and genotypes.shape[0] == len(merit):
-            pedigree = None
-        elif pedigree is None:
+        elif len(ungenotyped):
             raise InputError(
-                f"Coancestries need the candidates' genotypes, and the fit's {TRAINING} is absent or lacks "
-                f"{some(np.setdiff1d(listed.ids, genotypes.ids if genotypes else []))}. Add --genotypes or --pedigree."
+                f"Coancestries need genotypes or a pedigree, and the fit has neither for {some(ungenotyped)}"
+                f"{'' if sources.training else f', since its folder lacks {TRAINING}'}. Add --genotypes or --pedigree."
             )
-        return cls(model, listed, merit, dict(index.weights), genotypes, file, pedigree)
+        pedigree = pedigree if options.pedigree is not None or len(ungenotyped) else None
+        return cls(sources.fit.model, listed, merit, dict(index.weights), genotypes, sources.file, pedigree)
 
     @property
     def ids(self) -> Array:
@@ -124,50 +104,115 @@ def _rows(genotypes: Genotypes, ids: Array) -> Indexes:
     return np.asarray(pd.Index(genotypes.ids).get_indexer(pd.Index(ids)))
 
 
-def _brought(
-    file: Genotypes, ids: Array, fitted: Genotypes | None, model: FittedModel, options: MateOptions
-) -> Genotypes | None:
-    """The candidates of --genotypes that can be scored, aligned and imputed as `predict` does it."""
-    rows = _rows(file, ids)
-    if not (rows >= 0).any():
-        progress.warn(f"{file.source} holds none of the candidates, so it is not used.")
-        return None
-    given = aligned(file, model).take_individuals(rows[rows >= 0])
-    if fitted:
-        _check_same_individuals(given, fitted)
-    shared = {own.name: vars(options)[own.name] for own in fields(PredictOptions) if own.name in vars(options)}
-    candidates = completed(given, model, PredictOptions(**shared))
-    return candidates.genotypes.take_individuals(np.flatnonzero(candidates.scored)) if candidates.scored.any() else None
+@dataclass(frozen=True, eq=False)
+class _Sources:
+    fit: Fit
+    training: Training | None
+    file: Genotypes | None
+    given: Pedigree | None
+    """Those of --genotypes and --pedigree."""
+    options: MateOptions
+
+    @classmethod
+    def read(cls, fit: object, options: MateOptions) -> Self:
+        with progress.stage("read"):
+            fit = load(fit) if isinstance(fit, str | os.PathLike) else fit
+            if not isinstance(fit, Fit):
+                raise InputError("The first argument of mate must be a fit, or the folder of one.")
+            training, file = fit.model.training(), None
+        if options.genotypes is not None:
+            file = inputs.genotypes_from(options.genotypes, options, known_markers=fit.model.markers["marker"])
+        given = None if options.pedigree is None else pedigree_from(options.pedigree, options)
+        return cls(fit, training, file, given, options)
+
+    @property
+    def fitted(self) -> Genotypes | None:
+        return self.training.genotypes if self.training else None
+
+    @cached_property
+    def evaluated(self) -> set[str]:
+        return set(self.fit.tables.get("breeding_values", {"id": ()})["id"])
+
+    @cached_property
+    def by_descent(self) -> set[str]:
+        """Those whom the model can score from --pedigree alone."""
+        model = self.fit.model
+        able = model.uses_pedigree and (model.tuning is not None or not model.codings)
+        return set(self.given.ids) - self.evaluated if self.given and able else set()
+
+    def candidates(self) -> CandidateList:
+        scorable = self.file.ids if self.file and len(self.fit.model.markers) else ()
+        known = self.evaluated | self.by_descent | set(scorable)
+        listed = CandidateList.read(self.options.candidates, known)
+        strangers, size = [own for own in listed.ids if own not in known], len(listed.ids)
+        if strangers and not (self.options.skip_unknown and len(strangers) < size):
+            like = f" Those with values look like {some(sorted(known)[:2])}." if known else ""
+            raise InputError(
+                f"There is no value for {len(strangers):,} of the IDs in {listed.source}: {some(strangers)}.{like} "
+                f"Give their {'--genotypes' if self.fit.model.codings else '--pedigree'}, or add --skip-unknown."
+            )
+        require_memory(_BYTES_A_PAIR * size**2, f"Mating {size:,} candidates", "Leave out those of least merit.")
+        return listed
+
+    def pedigree(self) -> Pedigree | None:
+        """One that is given stands alone, unless all that it does is to add individuals to the fit's."""
+        given, own = self.given, self.training.pedigree if self.training else None
+        if given is None or own is None:
+            return own if given is None else given
+        restated = (own.positions(given.ids) >= 0) & (np.maximum(given.sires, given.dams) >= 0)
+        return given if restated.any() else own.extended(given)
+
+    def brought(self, ids: Array) -> Genotypes | None:
+        """The candidates of --genotypes that can be scored, aligned and imputed as `predict` does it."""
+        model = self.fit.model
+        if not self.file or not len(model.markers):
+            return None
+        if not ((rows := _rows(self.file, ids)) >= 0).any():
+            progress.warn(f"{self.file.source} holds none of the candidates, so it is not used.")
+            return None
+        given = aligned(self.file, model).take_individuals(rows[rows >= 0])
+        if self.fitted and len(others := namesakes(self.fitted, given)):
+            raise InputError(
+                f"{given.source} and the fit have different genotypes for {some(others)}. "
+                "If these are other individuals, give them IDs of their own; if samples were swapped, fit again."
+            )
+        mine = vars(self.options)
+        shared = {own.name: mine[own.name] for own in fields(PredictOptions) if own.name in mine}
+        candidates = completed(given, model, PredictOptions(**shared))
+        scored = np.flatnonzero(candidates.scored)
+        return candidates.genotypes.take_individuals(scored) if len(scored) else None
+
+    def _scores(self, genotypes: Genotypes | None, ids: Array) -> Results:
+        options, pedigree = self.options, self.given if self.fit.model.uses_pedigree else None
+        passed = {"pedigree": pedigree, "matrix": options.matrix, "threads": options.threads}
+        scores = self.fit.predict(genotypes, **passed, reliabilities=False, quiet=True)
+        for message in scores.summary["warnings"]:
+            progress.warn(message)
+        progress.count("candidates_scored", len(ids))
+        return _with_values(scores, scores.breeding_values[scores.breeding_values["id"].isin(ids)])
+
+    def index(self, ids: Array, brought: Genotypes | None) -> Index:
+        """The fit's values stand, except for those whose genotypes are new to it."""
+        settled, results = self.evaluated & set(self.fitted.ids if self.fitted else ()), []
+        new = np.array([own for own in (brought.ids if brought else ()) if own not in settled], object)
+        if brought and len(new):
+            results.append(self._scores(brought.take_individuals(_rows(brought, new)), new))
+        if ungenotyped := self.by_descent & set(ids) - set(new):
+            results.append(self._scores(None, np.array(sorted(ungenotyped), object)))
+        if self.evaluated:
+            values = self.fit.breeding_values
+            results.append(_with_values(self.fit, values[~values["id"].isin(new)]))
+        if not results:
+            raise InputError("None of the candidates could be scored. `genomerit predict` says why.")
+        index, model = Evaluations.read(results).index(self.options.index, self.options.index_units), self.fit.model
+        for name in set(index.weights) - set(model.traits):
+            if (value := name.rpartition(":")[2]) == TOTAL or not model.terms.get(value, True):
+                raise InputError(f"--index names {name!r}, which parents do not pass on. Name the trait alone.")
+        return index
 
 
-def _check_same_individuals(given: Genotypes, fitted: Genotypes) -> None:
-    """One ID for two individuals would give one's merit to the other's genotypes."""
-    rows = _rows(fitted, given.ids)
-    if not (rows >= 0).any():
-        return
-    one, other = given.take_individuals(np.flatnonzero(rows >= 0)), fitted.take_individuals(rows[rows >= 0])
-    differing, compared = np.zeros((2, one.shape[0]))
-    for piece in one.pieces():
-        gaps = abs(one.dosages(piece) - other.dosages(piece))
-        differing, compared = differing + (gaps > 0.5).sum(axis=1), compared + (gaps >= 0).sum(axis=1)
-    if (wrong := ratio(differing, compared) > _MOST_DISCORDANCE).any():
-        raise InputError(
-            f"{given.source} and the fit have different genotypes for {some(one.ids[wrong])}. "
-            "If these are other individuals, give them IDs of their own; if samples were swapped, fit again."
-        )
-
-
-def _evaluations(fit: Fit, fitted: Genotypes | None, brought: Genotypes | None, options: MateOptions) -> list[Results]:
-    """The fit's values stand for those whose genotypes it had. The model scores the others that are brought."""
-    values = fit.tables.get("breeding_values")
-    settled = fitted.ids if fitted and values is not None else np.empty(0, object)
-    if not brought or not len(new := np.flatnonzero(~pd.Index(brought.ids).isin(settled))):
-        return [fit]
-    scores = fit.predict(brought.take_individuals(new), reliabilities=False, quiet=True, threads=options.threads)
-    progress.count("candidates_scored", len(new))
-    if values is None or (replaced := values["id"].isin(brought.ids[new])).all():
-        return [Results(fit.tables | {"breeding_values": scores.breeding_values}, fit.summary)]
-    return [Results(fit.tables | {"breeding_values": values[~replaced]}, fit.summary), scores]
+def _with_values(results: Results, values: pd.DataFrame) -> Results:
+    return Results(results.tables | {"breeding_values": values}, results.summary)
 
 
 def _gathered(ids: Array, sources: list[Genotypes]) -> Genotypes | None:

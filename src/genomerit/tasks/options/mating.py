@@ -4,9 +4,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from genomerit.tasks.options.base import as_given, between, names, one_of, option, path, whole
-from genomerit.tasks.options.pedigree import PedigreeFileOptions
-from genomerit.tasks.options.preparation import BeagleOptions, PredictOptions
+from genomerit.tasks.options.base import alternatives, as_given, between, names, one_of, option, path, whole
+from genomerit.tasks.options.pedigree import PedigreeOptions
+from genomerit.tasks.options.preparation import BeagleOptions, MatrixOptions, PredictOptions
 from genomerit.tasks.options.ranking import IndexOptions
 from genomerit.tasks.options.reading import GenotypeOptions
 from genomerit.tasks.options.reporting import ReportOptions
@@ -15,10 +15,11 @@ MOST_MATINGS = 100_000
 
 
 @dataclass(frozen=True, kw_only=True)
-class MateOptions(IndexOptions, PedigreeFileOptions, ReportOptions, GenotypeOptions, BeagleOptions):
+class MateOptions(IndexOptions, PedigreeOptions, ReportOptions, MatrixOptions, GenotypeOptions, BeagleOptions):
     candidates: Any = option(
         None, as_given, "FILE", "Columns id and sex (none for plants), and perhaps min_matings, max_matings.", True
     )
+    skip_unknown: bool = option(False, bool, "", "Leave out candidates that have no value, instead of stopping.")
     matings: int | None = option(None, whole(1), "N", "How many matings or crosses to plan.", required=True)
     max_inbreeding_rate: float = option(0.01, between(-1, 1), "RATE", "The most that coancestry may rise: 0.01 is 1%.")
     max_sire_matings: int | None = option(None, whole(1), "N", "For each male. Default: no limit.")
@@ -35,6 +36,7 @@ class MateOptions(IndexOptions, PedigreeFileOptions, ReportOptions, GenotypeOpti
     genotypes: Any = option(None, as_given, "FILE", "Candidates that the fit lacks, or the phase that it lacks.")
     impute: bool = option(PredictOptions.impute, bool, "", "Impute those of --genotypes that are on a smaller chip.")
     pedigree: Any = option(None, as_given, "FILE", "Take coancestries from this pedigree, not from the markers.")
+    matrix: Any = option((), alternatives, "[NAME=]FILE", "The fit's own matrix with new candidates, to score them.")
     progeny: str | None = option(
         None,
         one_of("f1", "dh", "ril"),
