@@ -1,6 +1,6 @@
 """Hands each trait's problem to the estimator that the options name."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from itertools import zip_longest
 from typing import Self
@@ -13,16 +13,14 @@ from genomerit.errors import InputError
 from genomerit.formats import matrices
 from genomerit.model.estimate import Estimate
 from genomerit.model.problem import Problem
-from genomerit.reml import estimator as reml
-from genomerit.reml import routes
 from genomerit.tasks.checkpoints import CheckpointFile, check_resumable
 from genomerit.tasks.known_variances import KnownVariances
 from genomerit.tasks.options.fitting import FitOptions
+from genomerit.tasks.plan import plan
 from genomerit.tasks.sampler_settings import sampler_from
+from genomerit.tasks.solvers import Given, Iterative, Job, Solver, as_numbers
 from genomerit.terms.kernel import KernelTerm
 from genomerit.terms.term import GeneticTerm, GenomicTerm
-
-Given = Sequence[reml.Known | None]
 
 
 @dataclass(eq=False)
@@ -61,29 +59,21 @@ class Estimation:
         for checkpoint in self.checkpoints:
             checkpoint.remove()
 
-    def prepare(self, models: list[list[Problem]], cohort: Cohort, remedy: str) -> None:
-        """For GBLUP: see that the work fits in memory, and fetch or store the matrices."""
-        terms = models[0][0].genetic_terms
-        work = f"GBLUP with {len(terms)} genetic terms on {len(cohort):,} individuals"
-        require_memory(max(reml.memory_needed(*own) for own in models), work, remedy)
-        if self.options.relationships is not None:
+    def prepare(self, models: list[list[Problem]], cohort: Cohort, remedy: str, folds: int = 0) -> Solver:
+        """For GBLUP: choose a solver that fits in memory, and fetch or store its matrices."""
+        options, terms, store = self.options, models[0][0].genetic_terms, self.options.relationships
+        job = Job(models, self.known is None, options.reliabilities, options.max_iterations, folds, store is not None)
+        solver = plan(job, gblup_work(terms, len(cohort)), remedy)
+        if store is not None and not isinstance(solver, Iterative):
             with progress.stage("relationships"):
                 for term in genomic_bases(terms):
                     if term.matrix is None:
-                        matrices.reuse_or_fill(self.options.relationships, term, cohort.ids[: term.size])
-
-    def solve(self, problems: Sequence[Problem], known: reml.Known | None) -> reml.Solution:
-        return reml.solve(problems, routes.direct(problems), known, self.options.max_iterations)
+                        matrices.reuse_or_fill(store, term, cohort.ids[: term.size])
+        return solver
 
     def _gblup(self, models: list[list[Problem]], given: Given, cohort: Cohort) -> list[Estimate]:
-        options = self.options
         remedy = "Fit the recorded individuals alone and score the others with `predict`, or use --method bayes-ridge."
-        self.prepare(models, cohort, remedy)
-        if options.joint:
-            estimates = reml.estimate_jointly(models[0], given[0], options.max_iterations, options.reliabilities)
-        else:
-            problems, knowns = [own for (own,) in models], list(map(as_numbers, given))
-            estimates = reml.estimate_each(problems, knowns, options.max_iterations, options.reliabilities)
+        estimates = self.prepare(models, cohort, remedy).estimates(given)
         for term in models[0][0].genomic_terms:
             term.matrix = None  # the largest arrays of the run, and nothing later needs them
         return estimates
@@ -107,9 +97,8 @@ class Estimation:
         ]
 
 
-def as_numbers(known: reml.Known | None) -> dict[str, float] | None:
-    """One trait's variances."""
-    return None if known is None else {name: float(own[0, 0]) for name, own in known.items()}
+def gblup_work(terms: Iterable[GeneticTerm], individuals: int) -> str:
+    return f"GBLUP ({', '.join(term.name for term in terms)}) on {individuals:,} individuals"
 
 
 def genomic_bases(terms: Iterable[GeneticTerm]) -> list[GenomicTerm]:

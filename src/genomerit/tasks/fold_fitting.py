@@ -21,10 +21,10 @@ from genomerit.reml import folds as reml_folds
 from genomerit.reml.folds import FoldSolver, SubsetFit
 from genomerit.reml.reliability import reliabilities
 from genomerit.tasks.checkpoints import CheckpointFile, fingerprint
-from genomerit.tasks.estimation import as_numbers
 from genomerit.tasks.fold_predictions import prediction_of
 from genomerit.tasks.fold_store import FoldStore
 from genomerit.tasks.model_grid import Model
+from genomerit.tasks.solvers import Dense, Solver, as_numbers
 from genomerit.tasks.specification import Specification, TraitRecords
 from genomerit.terms.term import GeneticTerm
 from genomerit.validation.folds import Fold
@@ -61,6 +61,7 @@ class FoldFitter:
     store: FoldStore
     cohort: Cohort
     _found: dict[int, list[Prediction]] = field(default_factory=dict)
+    _planned: Solver | None = None
 
     def run(self, whole_only: bool = False) -> list[list[Prediction]]:
         """For each trait: the fit to all the records, and then each fold's."""
@@ -93,8 +94,9 @@ class FoldFitter:
         """Sampled folds run side by side where that fills more cores than one fold's chains would, and they fit."""
         sampler, threads = self.model.sampler, executor.thread_count()
         if sampler is None:
-            self.model.estimation.prepare(
-                [self._problems], self.cohort, "Give only the recorded individuals' genotypes."
+            remedy = "Give only the recorded individuals' genotypes."
+            self._planned = self.model.estimation.prepare(
+                [self._problems], self.cohort, remedy, len(self.traits[0].folds)
             )
             yield from map(fit, pending)
             return
@@ -121,7 +123,7 @@ class FoldFitter:
             return [""] * len(self.traits)
         known = {name: own.tolist() for name, own in (self._known(self._problems) or {}).items()}
         settings = self.model.sampler, options.max_iterations, options.reliabilities, options.fixed_marker, known
-        prints = [fingerprint(own, None, *settings) for own in self._problems]
+        prints = [fingerprint(own, None, *settings, options.solver) for own in self._problems]
         return [" ".join([own, *prints]) for own in prints]
 
     def _known(self, problems: Sequence[Problem]) -> dict[str, Floats] | None:
@@ -171,7 +173,7 @@ class FoldFitter:
         known, options = self._known(problems), self.model.options
         if sampler := self.model.sampler:
             return self._sample(problems[0], sampler, tested[0], number)
-        if len(problems) > 1 or not reml_folds.suits(problems[0]):
+        if not isinstance(self._planned, Dense) or len(problems) > 1 or not reml_folds.suits(problems[0]):
             return self._refit(problems, known, tested, options.reliabilities and number > 0), None
         if not number:
             return [self._solver.whole(as_numbers(known), tested[0])], None
@@ -180,8 +182,9 @@ class FoldFitter:
     def _refit(
         self, problems: list[Problem], known: reml.Known | None, tested: list[Indexes], reliable: bool
     ) -> list[SubsetFit]:
-        solution, anyone = self.model.estimation.solve(problems, known), np.unique(np.concatenate(tested))
-        sure = reliabilities(problems, solution.backend, anyone).by_trait if reliable else [{}] * len(problems)
+        assert self._planned
+        solution, anyone = self._planned.solve(problems, known), np.unique(np.concatenate(tested))
+        sure = reliabilities(solution.problems, solution.backend, anyone).by_trait if reliable else [{}] * len(problems)
         effects, fixed = solution.effects(), solution.fixed_effects()
         return [
             SubsetFit(

@@ -10,7 +10,7 @@ import pandas as pd
 from genomerit import progress
 from genomerit.compute.arrays import Indexes
 from genomerit.compute.labelled import LabelMatrix
-from genomerit.compute.resources import require_memory, usable_cores
+from genomerit.compute.resources import usable_cores
 from genomerit.data.blocks import Blocks, cut_blocks
 from genomerit.data.cohort import Cohort
 from genomerit.data.genotypes import Genotypes
@@ -27,11 +27,14 @@ from genomerit.model.problem import Problem
 from genomerit.reml import estimator as reml
 from genomerit.results import gvchap as layouts
 from genomerit.results import parameters as estimated
+from genomerit.tasks.estimation import gblup_work
 from genomerit.tasks.options.base import path
 from genomerit.tasks.options.fitting import ModelOptions
 from genomerit.tasks.options.terms import BlockOptions, GvchapOptions
 from genomerit.tasks.outcome import PathLike, Results
+from genomerit.tasks.plan import plan
 from genomerit.tasks.run import running
+from genomerit.tasks.solvers import Dense, Job
 from genomerit.tasks.specification import Specification
 from genomerit.tasks.term_settings import block_rule
 from genomerit.terms.coding import CodingSettings
@@ -186,11 +189,11 @@ def _analyse(
             "environment, so genetic variance takes it up. `genomerit fit` adds that term."
         )
     problem = replace(records, layout=replace(records.layout, groups={})).problem(terms)
-    work = f"GBLUP with {len(terms)} genetic terms on {herd.shape[0]:,} individuals"
-    require_memory(reml.memory_needed(problem), work, "Fit fewer terms or individuals.")
-    _share_matrices(store, terms, herd)
-    known = parameters.variances if parameters.known else None
-    estimate = reml.estimate(problem, known, parameters.max_iterations, parameters.reliabilities)
+    job = Job([[problem]], not parameters.known, parameters.reliabilities, parameters.max_iterations, 0, bool(store))
+    solver = plan(job, gblup_work(terms, herd.shape[0]), "Fit fewer terms or individuals.")
+    if isinstance(solver, Dense):
+        _share_matrices(store, terms, herd)
+    (estimate,) = solver.estimates([reml.as_matrices(parameters.variances if parameters.known else None)])
     solution = estimated.fixed_effects(records.fixed_coding, problem, estimate)
     tables = _tables(herd, problem, estimate, parameters.program == EPIHAP) | {
         "fixed_effects": layouts.fixed_effects(spec.predictors.take(chosen), solution, problem.design.shape[1]),

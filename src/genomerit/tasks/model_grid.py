@@ -109,7 +109,7 @@ def _foreign_to(method: str) -> set[str]:
         sampling = {own.name for group in (ChainOptions, PriorOptions) for own in fields(group)}
         return sampling - {own.name for own in fields(Options)}
     particular = {name for own in SAMPLED.values() for name in own.options}
-    return {"relationships", *particular} - set(SAMPLED[method].options)
+    return {"relationships", "solver", *particular} - set(SAMPLED[method].options)
 
 
 def _options_of(

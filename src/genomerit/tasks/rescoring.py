@@ -13,7 +13,6 @@ import pandas as pd
 from genomerit import progress
 from genomerit.compute import executor
 from genomerit.compute.arrays import Array, Floats
-from genomerit.compute.resources import require_memory
 from genomerit.data.cohort import Cohort, with_founders
 from genomerit.data.genotypes import Genotypes
 from genomerit.data.pedigree import Pedigree
@@ -21,14 +20,13 @@ from genomerit.errors import InputError, some
 from genomerit.model.fitted import PEDIGREE, FittedModel, Training, TraitModel, sketch
 from genomerit.model.layout import unobserved_problems
 from genomerit.model.problem import Problem
-from genomerit.reml import estimator as reml
-from genomerit.reml import routes
 from genomerit.reml.reliability import reliabilities
 from genomerit.results import individuals
 from genomerit.tasks.combinations import NORMAL_PRIORS
 from genomerit.tasks.matrix_input import UserMatrix, read_matrices
 from genomerit.tasks.options.preparation import PredictOptions
 from genomerit.tasks.pedigree_input import pedigree_from
+from genomerit.tasks.plan import plan
 from genomerit.tasks.scoring import (
     LEAST_BATCH,
     ByTrait,
@@ -39,6 +37,7 @@ from genomerit.tasks.scoring import (
     training_of,
     with_variances,
 )
+from genomerit.tasks.solvers import Job
 from genomerit.terms.genomic import terms_on
 from genomerit.terms.pedigree import PedigreeTerm
 from genomerit.terms.single_step import SingleStepTerm
@@ -164,14 +163,14 @@ class Relatives:
             {} if model.method in NORMAL_PRIORS or not cohort.genotypes else marker_values(model, cohort.genotypes)[0]
         )
         traits, values, models, found = {}, {}, with_variances(model, problems), []
-        size = max(reml.memory_needed(*own) for own, _ in models)
-        require_memory(size, f"Scoring candidates among {len(cohort):,} individuals", "Give fewer candidates.")
+        job = Job([own for own, _ in models], estimating=False, reliabilities=reliable)
+        solver = plan(job, f"Scoring candidates among {len(cohort):,} individuals", "Give fewer candidates.")
         for together, known in models:
-            solution = _solved(together, known)
+            solution = solver.solve(together, known)
             if reliable:
-                found.append(reliabilities(together, solution.backend, wanted))
+                found.append(reliabilities(solution.problems, solution.backend, wanted))
             if sampled:
-                solution = _solved([_given(own, sampled[own.trait]) for own in together], known)
+                solution = solver.solve([_given(own, sampled[own.trait]) for own in together], known)
             for problem, effects, fixed in zip(
                 solution.problems, solution.effects(), solution.fixed_effects(), strict=True
             ):
@@ -182,10 +181,6 @@ class Relatives:
                 sums = individuals.genetic_values(problems[name], by_effect | sampled.get(name, {}), inherited)
                 values[name] = {kind: own[wanted] for kind, own in sums.items()}
         return traits, values, Certainty.of([own for own, _ in models], found) if reliable else Certainty()
-
-
-def _solved(problems: list[Problem], known: reml.Known) -> reml.Solution:
-    return reml.solve(problems, routes.direct(problems), known, None)
 
 
 def _given(problem: Problem, values: Mapping[str, Floats]) -> Problem:

@@ -16,6 +16,8 @@ from genomerit.errors import InputError
 from genomerit.formats import folder
 from genomerit.tasks.options.base import Options
 from genomerit.tasks.options.cluster import ClusterOptions
+from genomerit.tasks.options.solving import SolverOptions
+from genomerit.tasks.planning import planning
 from genomerit.version import __version__
 
 
@@ -41,6 +43,8 @@ def running(command: str, options: Options, **inputs: object) -> Iterator[dict[s
             "traits": {},
             "dropped": journal.dropped,
         }
+        if isinstance(options, SolverOptions):
+            summary["plan"] = stack.enter_context(planning(options))
         if isinstance(options, ClusterOptions) and options.cluster is not None:
             summary["cluster"] = _join_cluster(options, stack)
         yield summary

@@ -33,6 +33,8 @@ def sampler_from(options: FitOptions) -> Sampler | None:
     if options.method not in METHODS:
         _refuse(chains | priors, "is for the Bayesian methods. Add one, such as --method bayes-cpi, or leave it out")
         return None
+    if options.solver != "auto":
+        raise InputError(f"--solver is for --method gblup, and not {options.method}. Leave it out.")
     if options.relationships:
         raise InputError(f"--method {options.method} uses no relationship matrices. Leave out --relationships.")
     particular = {name for method in METHODS.values() for name in method.options} - set(METHODS[options.method].options)

@@ -9,7 +9,6 @@ from genomerit import progress
 from genomerit.bayes import estimator as bayes
 from genomerit.compute import executor
 from genomerit.compute.arrays import Floats
-from genomerit.compute.resources import require_memory
 from genomerit.data.cohort import Cohort
 from genomerit.data.genotypes import Genotypes
 from genomerit.errors import InputError
@@ -20,6 +19,8 @@ from genomerit.model.problem import Problem
 from genomerit.reml import estimator as reml
 from genomerit.reml.reliability import Reliabilities
 from genomerit.results import individuals
+from genomerit.tasks.plan import plan
+from genomerit.tasks.solvers import Job
 from genomerit.terms.genomic import KernelCoding, terms_on
 from genomerit.terms.kernel_candidates import candidate_terms
 from genomerit.terms.term import GenomicTerm
@@ -132,10 +133,8 @@ def _from_training(model: FittedModel, candidates: Genotypes) -> Certainty:
         with progress.journal(quiet=True):
             terms = terms_on(model.codings, joint)
         models = with_variances(model, unobserved_problems(layouts, terms))
-        size = max(reml.memory_needed(*problems) for problems, _ in models)
-        require_memory(
-            size, f"The reliabilities of a model of {len(involved):,} individuals", "Add --no-reliabilities."
-        )
-        found = [reml.joint_candidate_reliabilities(problems, known, len(involved)) for problems, known in models]
+        job = Job([problems for problems, _ in models], estimating=False)
+        solver = plan(job, f"Reliabilities from a model of {len(involved):,} individuals", "Add --no-reliabilities.")
+        found = [solver.candidate_reliabilities(problems, known, len(involved)) for problems, known in models]
         batches.append(Certainty.of([problems for problems, _ in models], found))
     return Certainty.joined(batches)

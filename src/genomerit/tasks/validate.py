@@ -12,7 +12,6 @@ from genomerit import progress
 from genomerit.compute.resources import spare_memory
 from genomerit.errors import InputError
 from genomerit.model.problem import GENETIC
-from genomerit.reml import estimator as reml
 from genomerit.tasks import inputs, specification
 from genomerit.tasks.fold_fitting import FoldFitter, TraitData
 from genomerit.tasks.fold_settings import Divider, divider_from
@@ -21,7 +20,9 @@ from genomerit.tasks.genetics import Genetics, Sources
 from genomerit.tasks.model_grid import DOMINANCE, Model, baseline_from, models_from
 from genomerit.tasks.options.validating import ValidateOptions
 from genomerit.tasks.outcome import Results, stack_traits
+from genomerit.tasks.plan import choose
 from genomerit.tasks.run import running
+from genomerit.tasks.solvers import Job
 from genomerit.tasks.specification import Specification
 from genomerit.tasks.true_values import TrueValues
 from genomerit.terms.term import GenomicTerm
@@ -126,7 +127,7 @@ class _Search:
     def targets(self, baseline: Model, otherwise: Model, group: Group, truth: TrueValues | None) -> list[Target]:
         """One adjustment serves every model, or their accuracies would not be of the same thing."""
         fitter, traits = self._fitter(baseline, group), [own.records for own in group]
-        if otherwise.sampler and reml.memory_needed(traits[0].problem(fitter.terms)) > spare_memory():
+        if otherwise.sampler and choose(Job([[traits[0].problem(fitter.terms)]], True)).memory > spare_memory():
             progress.warn(
                 f"{traits[0].trait}: GBLUP does not fit in memory, so {otherwise.name} adjusts the phenotypes."
             )

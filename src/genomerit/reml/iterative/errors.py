@@ -62,8 +62,10 @@ class _Group:
         priors, common, own, surveyed = (np.einsum("aj,iab,bk->ijk", axes, each, axes) for each in given)
         spreads = np.sqrt(np.einsum("iaa->ia", priors).clip(0))
         errors, doubts, related = priors.copy(), np.zeros(len(priors)), self._related(self._probes)
+        # Between axes a solve's error is not squared, and in a small model the probes' noise would not hide it.
+        goal = _GOAL / 5 if len(axes) > 1 and len(self._system.y) <= _MOST_SURVEYED else _GOAL
         for b in np.flatnonzero(spreads.mean(axis=0) > 1e-6 * spreads.mean(axis=0).max()):
-            missed = self._missed(shared, axes[:, b], related, _GOAL * float(np.sqrt(np.mean(spreads[:, b] ** 2))))
+            missed = self._missed(shared, axes[:, b], related, goal * float(np.sqrt(np.mean(spreads[:, b] ** 2))))
             for a in range(b + 1):
                 unit, guess = spreads[:, a] * spreads[:, b], common[:, a, b] + own[:, a, b]
                 estimates, noise = self._classes.read(np.einsum("a,iak->ik", axes[:, a], missed))

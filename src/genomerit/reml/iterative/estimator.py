@@ -7,12 +7,14 @@ from typing import Any
 from scipy import sparse
 
 from genomerit import progress
+from genomerit.compute import dense
 from genomerit.compute.arrays import Floats, Indexes
 from genomerit.errors import some
 from genomerit.model.problem import Problem
 from genomerit.reml import estimator as reml
 from genomerit.reml.diagnosis import labels
 from genomerit.reml.iterative.backend import IterativeBackend
+from genomerit.reml.iterative.products import WIDTH
 from genomerit.reml.iterative.room import Room
 from genomerit.reml.standardise import standardised
 from genomerit.terms.kernel import MatrixTerm
@@ -40,18 +42,18 @@ def solve(
     problems: Sequence[Problem], known: reml.Known | None, max_iterations: int | None, seed: int, room: Room
 ) -> reml.Solution:
     """The solution's diagnostics stay current as its backend is asked for errors and reliabilities."""
-    backend = _ReportingBackend(problems, seed, room)
+    backend = ReportingBackend(problems, seed, room)
     with backend.working():
         if known is None:
             solution = reml.solution_at(problems, backend, backend.maximise(max_iterations or reml.MAX_ITERATIONS))
         else:
             solution = reml.solve(problems, backend, known, None)
-        solution.diagnostics["monte_carlo"] = _monte_carlo(problems, backend)
+        solution.diagnostics.update(solver="iterative", monte_carlo=_monte_carlo(problems, backend))
         backend.diagnostics = solution.diagnostics
     return solution
 
 
-def _monte_carlo(problems: Sequence[Problem], backend: "_ReportingBackend") -> dict[str, Any]:
+def _monte_carlo(problems: Sequence[Problem], backend: "ReportingBackend") -> dict[str, Any]:
     """SDs over sets of probes."""
     found: dict[str, Any] = {"log_likelihood": backend.log_likelihood_error()}
     if (noise := backend.monte_carlo) is None:
@@ -69,15 +71,19 @@ def _monte_carlo(problems: Sequence[Problem], backend: "_ReportingBackend") -> d
     return found
 
 
-class _ReportingBackend(IterativeBackend):
+class ReportingBackend(IterativeBackend):
+    """Shows its progress, and tells the user of its errors and of any solve that fell short."""
+
     def __init__(self, problems: Sequence[Problem], seed: int, room: Room) -> None:
         super().__init__(standardised(problems), seed, room)
         self.subject, self._warned = ", ".join(own.trait for own in problems), False
-        self.diagnostics: dict[str, Any] = {}
+        self.diagnostics: dict[str, Any] = {"monte_carlo": {}}
 
     @contextmanager
     def working(self) -> Iterator[None]:
-        with progress.bar("Passes over the genotypes") as self.effort.advance:
+        # Between short passes, BLAS's idle threads would spin in the way of those that do the products.
+        threads = dense.threads_for(len(self.system.y) // WIDTH)
+        with threads, progress.bar("Passes over the genotypes") as self.effort.advance:
             yield
         self.diagnostics["passes"] = self.effort.passes
         if not (self.effort.converged or self._warned):

@@ -32,7 +32,7 @@ class _Restricted(System):
 
 
 class Quadrature:
-    large, iterative, intact, tolerance = False, True, False, 3e-3
+    large, iterative, intact, tolerance = False, True, False, 1e-3
 
     def __init__(self, space: Subspace, probes: Floats, offsets: Floats, origin: Floats) -> None:
         """`offsets` are what further probes, taken at the variances `origin`, add to the traces."""

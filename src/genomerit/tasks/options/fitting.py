@@ -11,6 +11,7 @@ from genomerit.tasks.options.preparation import MatrixOptions, ReliabilityOption
 from genomerit.tasks.options.reading import RecordOptions
 from genomerit.tasks.options.reporting import ReportOptions
 from genomerit.tasks.options.sampling import ChainOptions, PriorOptions
+from genomerit.tasks.options.solving import SolverOptions
 from genomerit.tasks.options.terms import TermOptions
 
 METHODS = ("gblup", "bayes-a", "bayes-b", "bayes-cpi", "bayes-r", "bayes-ridge", "bayes-lasso")
@@ -47,6 +48,7 @@ class FitOptions(
     MatrixOptions,
     SingleStepOptions,
     EstimatorOptions,
+    SolverOptions,
     ChainOptions,
     PriorOptions,
     ReportOptions,

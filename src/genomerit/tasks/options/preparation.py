@@ -8,6 +8,7 @@ from genomerit.tasks.options.base import Options, alternatives, as_given, betwee
 from genomerit.tasks.options.pedigree import PedigreeOptions
 from genomerit.tasks.options.reading import ConvertOptions, GenotypeOptions, RecordOptions
 from genomerit.tasks.options.reporting import ReportOptions
+from genomerit.tasks.options.solving import SolverOptions
 
 USUAL_HWE = 1e-6
 
@@ -73,6 +74,8 @@ class MatrixOptions(Options):
 
 
 @dataclass(frozen=True, kw_only=True)
-class PredictOptions(ReliabilityOptions, PedigreeOptions, MatrixOptions, BeagleOptions, GenotypeOptions, RecordOptions):
+class PredictOptions(
+    ReliabilityOptions, SolverOptions, PedigreeOptions, MatrixOptions, BeagleOptions, GenotypeOptions, RecordOptions
+):
     phenotypes: Any = option(None, as_given, "FILE", "The candidates' factors and covariates, for forecasts.")
     impute: bool = option(True, bool, "", "Impute candidates on a smaller chip. Without it they are left unscored.")

@@ -7,6 +7,7 @@ from typing import Any
 from genomerit.tasks.options.base import as_given, between, names, one_of, option, path
 from genomerit.tasks.options.preparation import FilterOptions, PreparationOptions
 from genomerit.tasks.options.reading import RecordOptions
+from genomerit.tasks.options.solving import SolverOptions
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -49,7 +50,7 @@ class RelationshipOptions(TermOptions):
 
 
 @dataclass(frozen=True, kw_only=True)
-class GvchapOptions(RecordOptions):
+class GvchapOptions(SolverOptions, RecordOptions):
     writes_folder = False
 
     out: Path | None = option(None, path, "DIR", "Put the results here, not in the parameter file's folders.")

@@ -1,0 +1,54 @@
+"""The plan before GBLUP's work: a solver that fits in memory, said in one line. Every verb gets its solver here."""
+
+from genomerit import progress
+from genomerit.compute.resources import require_memory, spare_memory
+from genomerit.errors import InputError
+from genomerit.tasks.planning import current_planning
+from genomerit.tasks.solvers import Dense, Iterative, Job, Solver, Sparse
+
+_INSTANT, _PATIENCE = 0.1, 1200.0  # seconds of one core
+_WORTH_APPROXIMATING = 3.0  # how much quicker the iterative solver must be than a slow exact one
+
+
+def plan(job: Job, work: str, remedy: str) -> Solver:
+    """Refuses work that cannot fit. A plan that is like the last goes unsaid."""
+    solver, spare, current = choose(job), spare_memory(), current_planning()
+    if solver.memory > spare and (other := _automatic(job, current.options.seed)).memory <= spare:
+        remedy = f"Use --solver {other.name}, which needs {other.memory / 1e9:,.2f} GB."
+    require_memory(solver.memory, work, remedy)
+    if not any((own["work"], own["solver"]) == (work, solver.name) for own in current.made):
+        current.made.append({"work": work, "solver": solver.name, "gigabytes": round(solver.memory / 1e9, 3)})
+        memory = f"about {max(solver.memory / 1e9, 0.01):,.2f} GB of the {spare / 1e9:,.2f} GB free"
+        progress.say(f"Plan: {work}, by {solver.description}; {memory}.")
+        if job.keeps_matrices and isinstance(solver, Iterative):
+            progress.warn("The iterative solver builds no relationship matrices, so none are saved or reused.")
+    return solver
+
+
+def choose(job: Job) -> Solver:
+    """If none fits, the one that comes nearest."""
+    options = current_planning().options
+    if options.solver == "auto":
+        return _automatic(job, options.seed)
+    gradients = Sparse(job, options.seed, exact=False)
+    if options.solver == Iterative.name and not job.estimating and not gradients.obstacle:
+        return gradients
+    solver = {own.name: own for own in (Dense, Iterative, Sparse)}[options.solver](job, options.seed)
+    if obstacle := solver.obstacle:
+        raise InputError(f"--solver {solver.name} cannot fit this model: {obstacle}. Leave out --solver.")
+    return solver
+
+
+def _automatic(job: Job, seed: int) -> Solver:
+    """The quickest exact solver that fits, unless that is the dense one, is slow, and iterating is much quicker."""
+    dense, iterative, spare = Dense(job, seed), Iterative(job, seed), spare_memory()
+    if dense.memory <= spare and dense.seconds < _INSTANT:
+        return dense
+    able = [own for own in (dense, Sparse(job, seed), iterative) if not own.obstacle]
+    fitting = [own for own in able if own.memory <= spare]
+    if not (exact := [own for own in fitting if own is not iterative]):
+        return min(able, key=lambda own: own.memory)
+    best = min(exact, key=lambda own: own.seconds)
+    if best is not dense or iterative not in fitting or job.keeps_matrices:
+        return best
+    return iterative if dense.seconds > max(_PATIENCE, _WORTH_APPROXIMATING * iterative.seconds) else dense

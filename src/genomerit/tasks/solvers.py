@@ -1,0 +1,204 @@
+"""GBLUP's solvers behind one face, each with a rough price for some models on the same terms.
+
+Times are for one core of a recent processor, whatever the machine, so that a choice between solvers repeats.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import ClassVar
+
+from genomerit import progress
+from genomerit.compute.resources import spare_memory
+from genomerit.model.estimate import Estimate
+from genomerit.model.problem import Problem
+from genomerit.reml import estimator as reml
+from genomerit.reml import routes
+from genomerit.reml.equations import solver as equations
+from genomerit.reml.iterative import estimator as iterative
+from genomerit.reml.iterative.room import Room
+from genomerit.reml.reliability import Reliabilities
+
+Model = Sequence[Problem]
+"""The traits that are fitted together."""
+Given = Sequence[reml.Known | None]
+
+_GRAM_RATE, _FACTOR_RATE, _PASS_RATE = 1e11, 4e10, 3e9  # multiply-adds, and entries of W, a second
+_FACTORISATIONS, _FOLD_FACTORISATIONS, _PASSES = 12, 2, 250
+
+
+@dataclass(frozen=True, eq=False)
+class Job:
+    models: Sequence[Model]
+    estimating: bool
+    reliabilities: bool = True
+    max_iterations: int | None = None
+    folds: int = 0
+    """How often each model is fitted again, to most of its records."""
+    keeps_matrices: bool = False
+    """Whether the user wants the dense matrices stored or reused."""
+
+
+@dataclass(frozen=True, eq=False)
+class Solver(ABC):
+    name: ClassVar[str]
+
+    job: Job
+    seed: int
+
+    @property
+    def obstacle(self) -> str | None:
+        """Why it cannot take the job, if it cannot."""
+        return None
+
+    @property
+    @abstractmethod
+    def description(self) -> str: ...
+
+    @property
+    @abstractmethod
+    def memory(self) -> int:
+        """Bytes, beyond the genotypes and records."""
+
+    @property
+    @abstractmethod
+    def seconds(self) -> float: ...
+
+    @abstractmethod
+    def solve(self, model: Model, known: reml.Known | None) -> reml.Solution:
+        """One of the job's models, or one like it."""
+
+    @abstractmethod
+    def candidate_reliabilities(self, model: Model, known: reml.Known, first: int) -> Reliabilities:
+        """Of the individuals from `first` on."""
+
+    def estimates(self, given: Given) -> list[Estimate]:
+        """For each trait of each of the job's models."""
+        return [own for pair in zip(self.job.models, given, strict=True) for own in self._estimates(*pair)]
+
+    def _estimates(self, model: Model, known: reml.Known | None) -> list[Estimate]:
+        with progress.stage("variances"):
+            solution = self.solve(model, known)
+        return reml.estimates_of(solution, self.job.reliabilities)
+
+
+def as_numbers(known: reml.Known | None) -> dict[str, float] | None:
+    """One trait's variances."""
+    return None if known is None else {name: float(own[0, 0]) for name, own in known.items()}
+
+
+def _rows(model: Model) -> int:
+    """Of V, supposing that repeated records are condensed."""
+    return sum(min(len(own.y), max(effect.term.size for effect in own.effects)) for own in model)
+
+
+class Dense(Solver):
+    name = "dense"
+    description = "the dense solver, which is exact"
+
+    @cached_property
+    def memory(self) -> int:
+        return max(routes.memory_needed(*own) for own in self.job.models)
+
+    @property
+    def seconds(self) -> float:
+        terms = [term for term in self.job.models[0][0].genomic_terms if term.matrix is None]
+        grams = sum(term.size**2 * term.features.shape[1] / 2 for term in terms)
+        factorisations = (_FACTORISATIONS if self.job.estimating else 4) + _FOLD_FACTORISATIONS * self.job.folds
+        return grams / _GRAM_RATE + factorisations * sum(_rows(own) ** 3 / 6 for own in self.job.models) / _FACTOR_RATE
+
+    def solve(self, model: Model, known: reml.Known | None) -> reml.Solution:
+        return reml.solve(model, routes.direct(model), known, self.job.max_iterations)
+
+    def candidate_reliabilities(self, model: Model, known: reml.Known, first: int) -> Reliabilities:
+        return reml.joint_candidate_reliabilities(model, known, first)
+
+    def estimates(self, given: Given) -> list[Estimate]:
+        job = self.job
+        if len(job.models[0]) > 1:
+            return super().estimates(given)
+        problems = [own for (own,) in job.models]
+        return reml.estimate_each(problems, list(map(as_numbers, given)), job.max_iterations, job.reliabilities)
+
+
+class Iterative(Solver):
+    name = "iterative"
+    description = "the iterative solver, which holds no n × n matrix and approximates reliabilities"
+
+    @property
+    def obstacle(self) -> str | None:
+        return next(filter(None, map(iterative.obstacle, self.job.models)), None)
+
+    @cached_property
+    def _room(self) -> Room:
+        return min((Room.within(own, spare_memory()) for own in self.job.models), key=lambda room: room.capacity)
+
+    @property
+    def memory(self) -> int:
+        return max(map(self._room.memory_needed, self.job.models))
+
+    @property
+    def seconds(self) -> float:
+        def of_a_pass(model: Model) -> float:
+            terms = model[0].genomic_terms
+            uses = sum(len(own.genetic_effects) for own in model) / len(model[0].genetic_terms)
+            entries = sum(term.size * term.features.shape[1] for term in terms)
+            return len(model) * uses * (entries + 5 * self._room.capacity * _rows(model)) / _PASS_RATE
+
+        return (1 + self.job.folds) * _PASSES * sum(map(of_a_pass, self.job.models))
+
+    def solve(self, model: Model, known: reml.Known | None) -> reml.Solution:
+        return iterative.solve(model, known, self.job.max_iterations, self.seed, self._room)
+
+    def candidate_reliabilities(self, model: Model, known: reml.Known, first: int) -> Reliabilities:
+        def backend(problems: Model) -> iterative.ReportingBackend:
+            return iterative.ReportingBackend(problems, self.seed, self._room)
+
+        return reml.joint_candidate_reliabilities(model, known, first, backend)
+
+
+@dataclass(frozen=True, eq=False)
+class Sparse(Solver):
+    name = "sparse"
+
+    exact: bool | None = None
+    """None leaves the choice between a factor and conjugate gradients to the size of the equations."""
+
+    @property
+    def obstacle(self) -> str | None:
+        if not all(equations.suits(*own) for own in self.job.models):
+            return "it takes one pedigree or single-step term, with a sparse inverse, and no other genetic term"
+        return None
+
+    @cached_property
+    def _planned(self) -> dict[Problem, equations.EquationSolver]:
+        """Pricing analyses the equations, and solving uses that."""
+        return {own[0]: equations.EquationSolver(own, self.job.estimating, self.exact) for own in self.job.models}
+
+    def _for(self, model: Model) -> equations.EquationSolver:
+        """Each analysis is let go once it is used."""
+        return self._planned.pop(model[0], None) or equations.EquationSolver(model, self.job.estimating, self.exact)
+
+    @property
+    def description(self) -> str:
+        exact = all(own.exact for own in self._planned.values())
+        return f"the sparse mixed-model equations, {'which are exact' if exact else 'by conjugate gradients'}"
+
+    @cached_property
+    def memory(self) -> int:
+        return max(own.memory_needed(self.job.reliabilities) for own in self._planned.values())
+
+    @cached_property
+    def seconds(self) -> float:
+        return (1 + self.job.folds) * sum(own.seconds_needed() for own in self._planned.values())
+
+    def solve(self, model: Model, known: reml.Known | None) -> reml.Solution:
+        own = self._for(model)
+        return reml.solve(own._seen, own._backend(self.job.reliabilities), known, self.job.max_iterations)
+
+    def _estimates(self, model: Model, known: reml.Known | None) -> list[Estimate]:
+        return self._for(model).estimate(known, self.job.max_iterations, self.job.reliabilities)
+
+    def candidate_reliabilities(self, model: Model, known: reml.Known, first: int) -> Reliabilities:
+        return self._for(model).candidate_reliabilities(known, first)
