@@ -61,13 +61,15 @@ class Parents:
         if not len(merit):
             raise InputError(f"None of {listed.source} could be scored. `genomerit predict` says why.")
         genotypes = _gathered(listed.ids, [own for own in (brought, sources.fitted) if own])
+        genotypes = genotypes.with_hard_calls() if genotypes and options.hard_calls else genotypes
         ungenotyped, pedigree = np.setdiff1d(listed.ids, genotypes.ids if genotypes else []), sources.pedigree()
         if pedigree is not None:
             _check_sexes(listed, pedigree)
         elif len(ungenotyped):
+            cause = "" if sources.training else f", since its folder lacks {TRAINING}"
             raise InputError(
-                f"Coancestries need genotypes or a pedigree, and the fit has neither for {some(ungenotyped)}"
-                f"{'' if sources.training else f', since its folder lacks {TRAINING}'}. Add --genotypes or --pedigree."
+                f"Coancestries need markers or a pedigree, and the fit has neither for {some(ungenotyped)}{cause}. "
+                f"Add {'--genotypes or ' if len(sources.fit.model.markers) else ''}--pedigree."
             )
         pedigree = pedigree if options.pedigree is not None or len(ungenotyped) else None
         return cls(sources.fit.model, listed, merit, dict(index.weights), genotypes, sources.file, pedigree)
@@ -224,7 +226,9 @@ def _gathered(ids: Array, sources: list[Genotypes]) -> Genotypes | None:
             wanted = wanted[~found]
     if not parts:
         return None
-    whole = replace(Genotypes.stack(parts), ids=np.concatenate([own.ids for own in parts]), source="the candidates")
+    whole = replace(
+        Genotypes.stack(parts), ids=np.concatenate([own.ids for own in parts]), source="the set of candidates"
+    )
     rows = _rows(whole, ids)
     return whole.take_individuals(rows[rows >= 0])
 
