@@ -37,6 +37,7 @@ def built(herd, tmp_path_factory):
         "Relationships\n\nfirst;second;a\n" + PAIRS.replace(",", ";").replace(".", ",").replace("\n", "\r\n"),
         PAIRS.replace(",", "  "),
         "id,007,NA,c\n007,1,0,0.5\nNA,0,1,0.25\nc,0.5,0.25,1.125\n",
+        "id,c,007,NA\n007,0.5,1,0\nNA,0.25,0,1\nc,1.125,0.5,0.25\n",
         '"007" "NA" "c"\n"007" 1 0 0.5\n"NA" 0 1 0.25\n"c" 0.5 0.25 1.125\n',
     ],
 )
@@ -44,6 +45,11 @@ def built(herd, tmp_path_factory):
 def test_tables_and_pairs_are_matched_by_id_and_left_unscaled(tmp_path, text, name):
     (tmp_path / name).write_bytes(gzip.compress(text.encode()) if name.endswith("gz") else text.encode())
     assert (read(tmp_path / name, IDS[::-1]).dense() == A[::-1, ::-1]).all()
+
+
+def test_ids_that_look_like_numbers_stay_as_typed(tmp_path):
+    (tmp_path / "a.txt").write_text("007 007 1\n7 7 2\n7 007 0.5\n")
+    assert read(tmp_path / "a.txt", np.array(["7", "007"])).dense().tolist() == [[2, 0.5], [0.5, 1]]
 
 
 def test_a_square_table_of_two_is_not_taken_for_pairs(tmp_path):
@@ -110,6 +116,7 @@ def test_bad_matrices_are_refused_with_the_cause(source, complaint):
     ("text", "complaint"),
     [
         (PAIRS + "007,c,0.4\n", r"line 3.*not symmetric"),
+        ("NA,007,#DIV/0!\n" + PAIRS, r"line 1.*not a number"),
         (PAIRS + "d,c,0.1\n", "no line that relates 'd' to itself"),
         (PAIRS + "NA,007,x\n", r"line 6.*not a number"),
         (PAIRS + "NA,007\n", r"line 6.*not a number"),

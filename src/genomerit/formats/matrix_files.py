@@ -90,11 +90,12 @@ def write_gcta(matrix: Matrix, path: Path) -> None:
 def read_text(path: Path) -> Matrix:
     grid = Grid.open(path)
     ids = grid.leads[1][:, 0]
-    if list(ids) != grid.names:
+    if sorted(ids) != sorted(grid.names):
         raise InputError(f"{path} is not a relationship matrix: it needs the same IDs along the top and down the side.")
-    values = _room(len(ids), path)
+    values, column_of = _room(len(ids), path), {name: k for k, name in enumerate(grid.names)}
+    order = np.array([column_of[own] for own in ids])
     for start, block in grid.blocks(_NUMBERS):
-        values[start : start + len(block)] = block
+        values[start : start + len(block)] = block[:, order]
     return Matrix(ids, values)
 
 

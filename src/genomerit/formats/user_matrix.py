@@ -7,7 +7,7 @@ import pandas as pd
 
 from genomerit.compute.arrays import Array, Indexes
 from genomerit.compute.resources import require_memory
-from genomerit.data.table import MISSING_WORDS, Table
+from genomerit.data.table import Table
 from genomerit.errors import InputError, some
 from genomerit.formats import files, layout, matrix_files
 from genomerit.formats.matrix_files import Matrix
@@ -45,16 +45,17 @@ def read_user_matrix(path: Path) -> Matrix:
 
 def _triplets(rows: list[layout.Row]) -> list[layout.Row]:
     """The first lines of a list of pairs, under any titles and headings; none if the table is of another kind."""
+    rows = [(line, cells) for line, cells in rows if len(cells) >= 3]
     if not rows or any(rows[-1][1][3:]):
         return []
-    rows = [(line, cells) for line, cells in rows if len(cells) >= 3 and (cells[2] or not any(cells[:1]))]
     if len(rows) == 3 and rows[0][1][1:3] == [cells[0] for _, cells in rows[1:]] and rows[0][1][0] != rows[1][1][0]:
         return []  # a square table of two individuals
-    return next((rows[k:] for k, (_, cells) in enumerate(rows) if _is_value(cells[2])), [])
+    ids = {own for _, cells in rows if _is_value(cells[2]) for own in cells[:2]}
+    return next((rows[k:] for k, (_, cells) in enumerate(rows) if ids.intersection(cells[:2])), [])
 
 
 def _is_value(cell: str) -> bool:
-    return cell.lstrip("+-−.,")[:1].isdigit() or cell.lower() in MISSING_WORDS
+    return cell.lstrip("+-−.,")[:1].isdigit()
 
 
 def _read_triplets(path: Path, delimiter: str, first_line: int) -> Matrix:
@@ -74,7 +75,7 @@ def _read_triplets(path: Path, delimiter: str, first_line: int) -> Matrix:
 
 
 def _triplet_table(path: Path, delimiter: str, first_line: int) -> Table:
-    """Millions of lines are usual, so pandas parses them and each ID is held once."""
+    """Millions of lines are usual, so pandas parses them."""
     with files.open_text(path) as stream:
         for _ in range(first_line - 1):
             stream.readline()
@@ -83,7 +84,7 @@ def _triplet_table(path: Path, delimiter: str, first_line: int) -> Table:
                 stream,
                 sep=r"\s+" if delimiter == layout.BLANKS else delimiter,
                 header=None,
-                dtype={0: "category", 1: "category"},
+                dtype={0: object, 1: object},
                 keep_default_na=False,
                 na_values=[""],
                 skipinitialspace=True,
@@ -100,10 +101,9 @@ def _triplet_table(path: Path, delimiter: str, first_line: int) -> Table:
 
 def _numbered(table: Table) -> tuple[Array, Indexes, Indexes]:
     """The IDs, and each line's two places among them."""
-    columns = [table.cells[name].cat for name in _COLUMNS[:2]]
-    spelt = [np.array([restore(layout.cleaned(own)) for own in column.categories], object) for column in columns]
-    ids, places = pd.Index(np.concatenate(spelt)).unique(), []
-    for name, column, own in zip(_COLUMNS, columns, spelt, strict=False):
-        table.refuse(name, column.codes.to_numpy() < 0, "is empty. Each line needs two IDs and a value.")
-        places.append(ids.get_indexer(pd.Index(own))[column.codes.to_numpy()])
-    return ids.to_numpy(object), places[0], places[1]
+    codes, distinct = pd.factorize(table.cells[_COLUMNS[:2]].to_numpy(object).T.ravel())
+    for name, own in zip(_COLUMNS, codes.reshape(2, -1), strict=False):
+        table.refuse(name, own < 0, "is empty. Each line needs two IDs and a value.")
+    places, ids = pd.factorize(np.array([restore(layout.cleaned(own)) for own in distinct], object))
+    first, second = places[codes].reshape(2, -1)
+    return ids, first, second
