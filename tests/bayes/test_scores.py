@@ -11,6 +11,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse, stats
 from scipy.special import ndtr
 
+import genomerit as gm
 from genomerit.bayes import estimator, scores
 from genomerit.bayes.burn_in import Fixed
 from genomerit.bayes.driver import Plan
@@ -122,6 +123,35 @@ def test_simulated_parameters_are_recovered_and_thresholds_mix(simulated, method
     assert abs(additive.variance - 0.6) < 3.3 * additive.se
     errors = problem.genomic_terms[0].values(found.effects["additive"]) - values
     assert 0.5 < np.mean(errors**2) / np.mean(found.posterior.value_sds["total"] ** 2) < 2
+
+
+def test_against_bglr():
+    """BGLR 1.1.4: response_type="ordinal", 100,000 iterations, with sex FIXED and W as BRR (df0=1e8, S0=0.6e8)."""
+    rng, dosages = np.random.default_rng(0), samples.alleles(200, 16).sum(axis=2)
+    sex = rng.integers(0, 2, 200)
+    liability = 0.5 * sex + twins.additive(dosages) @ rng.normal(0, 0.3, 16) + rng.normal(size=200)
+    problem = problem_of(dosages, np.digitize(liability, [-0.5, 0.5, 1.5]), np.column_stack([np.ones(200), sex]))
+    found = estimator.estimate(problem, sampler_of("bayes-ridge", 1500), {"additive": 0.6, "residual": 1})
+    root = np.sqrt(problem.genomic_terms[0].divisor)
+    ours = np.r_[found.thresholds[1:], found.fixed[1], root * found.effects["additive"][:4]]
+    sds = [found.diagnostics[f"threshold_{number}"]["sd"] for number in (2, 3)]
+    sds = np.r_[sds, found.fixed_se[1], root * found.posterior.effect_sds["additive"][:4]]
+    theirs = np.array([0.952, 1.943, 0.578, -1.234, -0.592, 0.022, 0.420])
+    their_sds = np.array([0.114, 0.156, 0.171, 0.427, 0.331, 0.313, 0.414])
+    error = np.sqrt(1 / 880 + 1 / 300)  # from the fewest effective draws on each side
+    assert np.all(abs(ours - theirs) < 3.5 * error * their_sds)
+    assert_allclose(sds, their_sds, rtol=3.5 * error / np.sqrt(2))
+
+
+def test_an_extreme_level_is_named_and_stays_finite_and_a_repeated_score_is_no_copy(herd):
+    records = herd.records.dropna().assign(y=lambda own: 1 * (own["y"] > own["y"].median()))
+    records.loc[records["pen"] == "pen0", "y"] = 0
+    records = records.iloc[[0, *range(len(records))]]
+    options = {"ordinal": True, "factor": "pen", "chains": 1, "burn_in": 50, "samples": 600, "report": False}
+    fit = gm.fit(herd.genotypes, records, trait="y", **options)
+    assert any("pen0" in own and "all the lowest" in own for own in fit.summary["warnings"])
+    whole = np.sqrt(fit.variances.query("term != 'genetic'")["variance"].sum())
+    assert -3 * scores.FIXED_SD * whole < fit.fixed_effects["estimate"].iloc[0] < -1
 
 
 def test_a_saved_state_continues_to_the_same_draws(simulated, tmp_path):

@@ -82,7 +82,11 @@ class Monitor:
         return [k for k, column in enumerate(self.columns) if column.kind in kinds]
 
     def row(self, samplers: list[TermSampler], noise: float, thresholds: Floats) -> list[float]:
-        variances = [own.state.variance if self._known else own.term.realised_variance(own.values) for own in samplers]
+        # A matrix's variance is the parameter itself, as in REML and other samplers.
+        variances = [
+            own.state.variance if self._known or own.term.basis else own.term.realised_variance(own.values)
+            for own in samplers
+        ]
         genetic = sum(variances[: self._genetic])
         row = [noise, genetic, *variances, genetic / (sum(variances) + noise * self._typical_weight)]
         row += thresholds[1:].tolist()

@@ -32,21 +32,22 @@ def summarise(problem: Problem, chains: Chains, run: Run) -> Estimate:
     effects, sds, inclusions, shares, prior_variances = {}, {}, {}, {}, {}
     for k, (effect, term) in enumerate(zip(problem.effects, regression.terms, strict=True)):
         mean, square, inclusion = np.sum([own.effect_sums[k] for own in averages], axis=0) / sweeps
-        explained = square * term.regressors.squares
-        # What a value would vary by with no records, as GBLUP's σ²K does: the effects' mean square, times WWᵀ.
-        typical = ratio(explained.sum(), term.total_square) * term.divisor
-        prior_variances[term.name] = known[term.name] if known else float(typical) * unit**2
         if term.basis:
             effects[term.name] = effect.term.effects(term.basis.weights(mean * unit))
+            prior_variances[term.name] = float(kept[variance_column(term.name)].mean())
             continue
         place = _Placing(term.regressors.features, effect.term)
         effects[term.name] = place(mean * unit)
         if isinstance(effect.term, GenomicTerm):
+            explained = square * term.regressors.squares
             sds[term.name], inclusions[term.name] = (
                 place(np.sqrt((square - mean**2).clip(0)) * unit),
                 place(inclusion.clip(0, 1)),
             )
             shares[term.name] = place(ratio(explained, explained.sum()))
+            # What a value would vary by with no records, as GBLUP's σ²K does: the effects' mean square, times WWᵀ.
+            typical = ratio(explained.sum(), term.total_square) * term.divisor
+            prior_variances[term.name] = known[term.name] if known else float(typical) * unit**2
 
     fixed, values = (Moments.pooled([getattr(own, name) for own in averages]) for name in ("fixed", "values"))
     errors = dict(zip(regression.sums, values.variance * unit**2, strict=True))

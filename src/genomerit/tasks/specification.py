@@ -203,9 +203,11 @@ class Specification:
             self._environments(trait, predictors, estimating),
             np.flatnonzero(chosen) if self.options.joint else None,
         )
-        if estimating:
-            _require_variation(y, layout, f"{trait!r} in {source}")
         classes = _classes(y, f"{trait!r} in {source}") if self.options.ordinal else None
+        if estimating:
+            _require_variation(y, layout, f"{trait!r} in {source}", self.options.ordinal)
+        if self.options.ordinal:
+            _warn_of_extreme_levels(trait, y, predictors)
         return TraitRecords(trait, y, coding, layout, groups, classes)
 
     def _warn_of_unseen_groups(self, trait: str, predictors: Predictors) -> None:
@@ -245,7 +247,19 @@ def _classes(y: Floats, trait: str) -> Floats:
     return classes
 
 
-def _require_variation(y: Floats, layout: RecordLayout, trait: str) -> None:
+def _warn_of_extreme_levels(trait: str, y: Floats, predictors: Predictors) -> None:
+    for factor, levels in predictors.factors.items():
+        scores = pd.Series(y).groupby(levels)
+        extreme = (scores.max() == y.min()) | (scores.min() == y.max())
+        if extreme.any():
+            progress.warn(
+                f"{trait}: the scores of {factor} {some(extreme.index[extreme].tolist())} are all the lowest or all "
+                "the highest. Such a level's effect rests on its prior, and its records say little about breeding "
+                f"values. Merge levels, or give {factor} to --random."
+            )
+
+
+def _require_variation(y: Floats, layout: RecordLayout, trait: str, scored: bool) -> None:
     design = layout.design
     if len(y) - design.shape[1] < 2:
         raise InputError(
@@ -256,7 +270,7 @@ def _require_variation(y: Floats, layout: RecordLayout, trait: str) -> None:
         raise InputError(
             f"The fixed effects explain {trait} exactly. Is the trait among the covariates under another name?"
         )
-    if _only_copies(y, layout.individuals):
+    if _only_copies(y, layout.individuals) and not (scored and _agree_by_chance(y, layout.individuals)):
         raise InputError(
             f"Every repeated record of {trait} equals that individual's others, so they look like copies and would "
             "drive the residual variance to zero. Keep one row an individual."
@@ -267,3 +281,9 @@ def _only_copies(y: Floats, individuals: Indexes) -> bool:
     return (
         len(individuals) > len(np.unique(individuals)) == len(set(zip(individuals.tolist(), y.tolist(), strict=True)))
     )
+
+
+def _agree_by_chance(y: Floats, individuals: Indexes) -> bool:
+    """Whether so few scores are repeated that all might agree."""
+    agreement = np.sum((np.unique(y, return_counts=True)[1] / len(y)) ** 2)
+    return bool(agreement ** (len(y) - len(np.unique(individuals))) > 1e-9)
