@@ -57,6 +57,40 @@ def test_mice_additive_model(mice):
         assert_allclose(values["reliability"], 1 - blup["a_rrblup_se"] ** 2 / variance, atol=2e-6)
 
 
+def joint_matrices(result):
+    """The additive and residual matrices, and their standard errors."""
+    errors = np.sqrt(np.diag(result.summary["traits"]["hdl"]["variance_covariance"]))
+    covariances = result.model.covariances
+    return np.array([covariances["additive"], covariances["residual"]]), errors.reshape(2, 3)[:, [[0, 1], [1, 2]]]
+
+
+def test_mice_bivariate_model(mice):
+    """Against sommer and GEMMA 0.98.5 on the mice with both traits, and GCTA 1.94.1 on all of them."""
+    folder, genotypes, _ = mice
+    answers, records = (
+        json.loads((folder / "expected/bivariate.json").read_text()),
+        pd.read_csv(folder / "phenotypes.csv"),
+    )
+    model = {"trait": "body_weight,hdl", "factor": "sex", "joint": True}
+    complete = gm.fit(genotypes, records.dropna(subset=answers["traits"]), **model)
+    matrices, errors = joint_matrices(complete)
+    for peer in (answers["sommer"], answers["gemma"]):
+        assert_allclose(matrices, [peer["cov_additive"], peer["cov_residual"]], rtol=1e-5, atol=1e-6)
+    # The average information is the mean of the expected and the observed, so its errors lie between these two's.
+    low, high = ([answers[peer][f"cov_{term}_se"] for term in ("additive", "residual")] for peer in ("sommer", "gemma"))
+    assert ((low < errors) & (errors < high)).all()
+    blup = pd.read_csv(folder / "expected/bivariate_blup.csv", index_col="id")
+    values = complete.breeding_values.pivot(index="id", columns="trait", values="breeding_value")
+    assert_allclose(values.loc[blup.index, blup.columns], blup, atol=1e-5)
+
+    everyone, gcta = gm.fit(genotypes, records, **model), answers["gcta_all_records"]
+    matrices, errors = joint_matrices(everyone)
+    assert_allclose(matrices, [gcta["cov_additive"], gcta["cov_residual"]], rtol=1e-5, atol=1e-6)
+    assert_allclose(errors, [gcta["cov_additive_se"], gcta["cov_residual_se"]], rtol=1e-5, atol=1e-6)
+    genetic = everyone.correlations.set_index("term").loc["genetic", ["correlation", "se"]].astype(float)
+    assert_allclose(genetic, [gcta["genetic_correlation"], gcta["genetic_correlation_se"]], atol=1e-5)
+
+
 def test_mice_dominance_and_cage_with_the_boundary_case(mice):
     folder, genotypes, answers = mice
     options = {"trait": "body_weight,hdl", "factor": "sex", "random": "cage", "terms": "additive,dominance"}

@@ -46,8 +46,13 @@ def assert_near_plain_fits(result, genotypes, records, model, count=3):
 
 @pytest.mark.parametrize(
     "model",
-    [{}, THREE_TERMS, {"factor": "sex,rare", "covariate": "age", "random": "pen", "weight": "w"}],
-    ids=["one term", "three terms", "levels that training lacks"],
+    [
+        {},
+        THREE_TERMS,
+        {"factor": "sex,rare", "covariate": "age", "random": "pen", "weight": "w"},
+        {"terms": "additive,gaussian"},
+    ],
+    ids=["one term", "three terms", "levels that training lacks", "a kernel"],
 )
 def test_downdated_folds_reach_the_plain_optimum(flock, as_if_large, monkeypatch, model):
     records = flock.records.assign(rare=np.where(np.arange(500) < 15, np.arange(500), 99).astype(str))

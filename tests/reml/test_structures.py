@@ -132,6 +132,21 @@ class Twin:
         assert_allclose(covariance.diagonal()[free], expected.diagonal(), rtol=1000 * tolerance)
 
 
+@dataclass
+class Vast:
+    """Like a pedigree, it gives blocks of its matrix but never the whole."""
+
+    term: GivenTerm
+    name, heritable = "additive", True
+
+    def __post_init__(self):
+        for name in ("size", "apply", "diagonal", "block", "effects", "values"):
+            setattr(self, name, getattr(self.term, name))
+
+    def dense(self):
+        raise MemoryError
+
+
 def kernel(rng, size, name="additive", heritable=True):
     W = rng.normal(size=(size // 4, size))[np.arange(size) // 4] + rng.normal(size=(size, size))
     return GivenTerm(name, W @ W.T / (2 * size), heritable)
@@ -311,7 +326,7 @@ def test_environments_share_a_deviation_variance_and_have_their_own_residuals(to
 @pytest.mark.parametrize("traits", [1, 2])
 def test_maternal_effects(traits, tolerance):
     rng = np.random.default_rng(traits)
-    term, dams = kernel(rng, 100), np.where(rng.random(80) < 0.9, rng.integers(20, size=80), -1)
+    term, dams = Vast(kernel(rng, 100)), np.where(rng.random(80) < 0.9, rng.integers(20, size=80), -1)
     effects = [RandomEffect(term, np.arange(15, 95)), RandomEffect(term, dams, "maternal", correlated_with="additive")]
     problems = [problem(rng, f"t{k}", some_of(rng, 80, 0.9), effects) for k in range(traits)]
     C = 0.5 + np.eye(traits)

@@ -17,6 +17,7 @@ from genomerit.reml.standardise import standardised
 from genomerit.reml.structure import Slot
 from genomerit.reml.system import System
 from genomerit.reml.whitened import EXACT_TOLERANCE, WhitenedBackend
+from genomerit.terms.term import Term
 
 LARGE_ROWS = 2500
 """Above this V is factored in float32, until its solves prove too coarse."""
@@ -84,6 +85,11 @@ def _gather_columns(matrix: Floats, side: _Side, chosen: Indexes, out: Array) ->
             target[row] = loadings[row] * source[levels[row]]
 
 
+def _matrix(term: Term) -> Floats:
+    matrix = term.dense()
+    return _IDENTITY if matrix is None else matrix if matrix.flags.c_contiguous else matrix.T
+
+
 def _side(slot: Slot) -> _Side:
     return slot.rows.start, slot.levels.view(np.uintp), slot.loadings
 
@@ -100,8 +106,8 @@ class CholeskyBackend(WhitenedBackend):
         """Its lower triangle holds V after `assemble`, L after `move_to`, and P after `traces`."""
         self._pieces = executor.spans(self._rows, _ROWS_A_PIECE)[::-1]
         self._pairs = [
-            (parameter, (_IDENTITY if matrix is None else matrix, _side(own.slots[a]), _side(own.slots[b])))
-            for own, matrix in ((own, own.term.dense()) for own in self.system.random)
+            (parameter, (matrix, _side(own.slots[a]), _side(own.slots[b])))
+            for own, matrix in ((own, _matrix(own.term)) for own in self.system.random)
             for a, b, parameter in own.pairs
         ]
 

@@ -20,6 +20,7 @@ from genomerit.reml.anchored import AnchoredBackend, Probes
 from genomerit.reml.cholesky import CholeskyBackend
 from genomerit.reml.downdate import Downdate, WholeInverse
 from genomerit.reml.estimator import Solution, as_matrices, solve
+from genomerit.reml.recorded import HeldWhole
 from genomerit.reml.reliability import reliabilities
 from genomerit.reml.standardise import standardised
 from genomerit.reml.system import System
@@ -44,7 +45,7 @@ class SubsetFit:
 def suits(problem: Problem) -> bool:
     """Whether a FoldSolver can take the problem. Any other is fitted fold by fold with `estimate`."""
     plain = problem.environments is None and all(own.label is None for own in problem.effects)
-    return plain and len(problem.genomic_terms) == len(problem.genetic_terms)
+    return plain and all(isinstance(term, HeldWhole) for term in problem.genetic_terms)
 
 
 @dataclass(eq=False)
@@ -104,6 +105,7 @@ def _rows_times(matrix: Floats, rows: Indexes, vector: Floats) -> Floats:
 
 
 def _subset_fit(solution: Solution, individuals: Indexes, found: dict[str, Floats]) -> SubsetFit:
-    terms, weights = solution.problems[0].genomic_terms, solution.weights()[0]
+    terms = [term for term in solution.problems[0].genetic_terms if isinstance(term, HeldWhole)]
+    weights = solution.weights()[0]
     values = {term.name: _rows_times(term.dense(), individuals, weights[term.name]) for term in terms}
     return SubsetFit(values, found, solution.fixed_effects()[0], solution.table.variances(0), solution.diagnostics)

@@ -11,7 +11,11 @@ from genomerit.compute.arrays import Floats, Indexes
 from genomerit.model.problem import Problem
 from genomerit.reml.structure import Structure
 from genomerit.reml.system import System
+from genomerit.terms.kernel import MatrixTerm
 from genomerit.terms.term import GenomicTerm, GroupTerm, Term
+
+HeldWhole = GenomicTerm | MatrixTerm
+"""Terms that build all of K and keep it, for every trait, fold and reliability."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,8 +35,7 @@ class RecordedTerm:
 
     @cached_property
     def _matrix(self) -> Floats:
-        matrix = self.whole.dense() if self.size == self.whole.size else None
-        return np.ascontiguousarray(self.whole.block(self.levels, self.levels) if matrix is None else matrix)
+        return np.ascontiguousarray(self.whole.block(self.levels, self.levels))
 
     def apply(self, vectors: Floats) -> Floats:
         return dense.multiply(self._matrix.T, vectors)
@@ -56,9 +59,9 @@ class RecordedTerm:
 
 
 def build_matrices(problems: Sequence[Problem]) -> None:
-    """A genomic term's K is built whole and kept: all traits, folds and reliabilities use it."""
-    for term in (term for problem in problems for term in problem.genomic_terms):
-        term.dense()
+    for effect in (effect for problem in problems for effect in problem.effects):
+        if isinstance(effect.term, HeldWhole):
+            effect.term.dense()
 
 
 def recorded_only(system: System) -> System:
@@ -66,7 +69,7 @@ def recorded_only(system: System) -> System:
 
 
 def _cut_down(structure: Structure) -> Structure:
-    if isinstance(structure.term, GenomicTerm | GroupTerm):
+    if isinstance(structure.term, HeldWhole | GroupTerm):
         return structure
     levels = np.unique(np.concatenate([slot.levels for slot in structure.slots]))
     slots = tuple(replace(slot, levels=np.searchsorted(levels, slot.levels)) for slot in structure.slots)
@@ -75,7 +78,7 @@ def _cut_down(structure: Structure) -> Structure:
 
 def relationships_of(term: Term, individuals: Indexes) -> tuple[Floats, Indexes]:
     """A matrix, and its rows that hold K between some of all the individuals and this term's levels."""
-    if isinstance(term, GenomicTerm):
+    if isinstance(term, HeldWhole):
         return term.dense(), individuals
     whole, levels = (term.whole, term.levels) if isinstance(term, RecordedTerm) else (term, np.arange(term.size))
     return np.ascontiguousarray(whole.block(individuals, levels)), np.arange(len(individuals))

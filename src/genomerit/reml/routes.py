@@ -9,10 +9,11 @@ from genomerit.compute.resources import spare_memory
 from genomerit.model.problem import Problem
 from genomerit.reml.backend import Backend, Solver
 from genomerit.reml.cholesky import CholeskyBackend, buffer_bytes
-from genomerit.reml.recorded import build_matrices
+from genomerit.reml.recorded import HeldWhole, build_matrices
 from genomerit.reml.rotated import RotatedBackend
 from genomerit.reml.rotation import Rotation, is_one_kernel
-from genomerit.terms.term import GenomicTerm, GroupTerm
+from genomerit.terms.kernel import KernelTerm
+from genomerit.terms.term import GroupTerm
 
 # Costs in Cholesky factorisations, reliabilities included.
 _DECOMPOSITION, _ESTIMATION, _PREDICTION = 18, 12, 4
@@ -45,9 +46,11 @@ def direct_for_each(problems: Sequence[Problem], estimated: Sequence[bool]) -> l
 def memory_needed(*problems: Problem) -> int:
     """Bytes that one model takes: the Ks, then V or U, X's basis and a piece of the reliabilities."""
     effects, matrices = [own for problem in problems for own in problem.effects], 0
-    for term in {id(own.term): own.term for own in effects}.values():
-        if isinstance(term, GenomicTerm):
-            matrices += 8 * term.size**2 * (term.matrix is None)
+    terms: list[object] = [own.term for own in effects]
+    terms += [base for own in terms if isinstance(own, KernelTerm) and own.matrix is None for base in own.bases]
+    for term in {id(own): own for own in terms}.values():
+        if isinstance(term, HeldWhole):
+            matrices += 8 * term.size**2 * (getattr(term, "matrix", None) is None)
         elif not isinstance(term, GroupTerm):
             matrices += 8 * len(np.unique(np.concatenate([own.levels for own in effects if own.term is term]))) ** 2
     if rotation := _joint_rotation(problems):
