@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from genomerit.tasks.gvchap import gvchap as gvchap
     from genomerit.tasks.inputs import read_genotypes as read_genotypes
     from genomerit.tasks.mate import mate as mate
+    from genomerit.tasks.merge import merge as merge
     from genomerit.tasks.outcome import Results as Results
     from genomerit.tasks.parentage import parentage as parentage
     from genomerit.tasks.phase import phase as phase
@@ -47,6 +48,7 @@ _HOMES = {
     "load": "tasks.fit",
     "mate": "tasks.mate",
     "parentage": "tasks.parentage",
+    "merge": "tasks.merge",
     "phase": "tasks.phase",
     "qc": "tasks.qc",
     "predict": "tasks.predict",

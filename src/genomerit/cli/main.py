@@ -38,6 +38,7 @@ _COMMANDS: dict[str, tuple[str, type[base.Options], str]] = {
     "phase": ("GENOTYPES", preparation.PhaseOptions, "Phase and impute genotypes with Beagle."),
     "gvchap": ("PARAMETER_FILE", terms.GvchapOptions, "Run a GVCHAP or GVCBLUP analysis as it stands."),
     "relationship": ("GENOTYPES", terms.RelationshipOptions, "Build relationship matrices."),
+    "merge": ("PARTS...", terms.MergeOptions, "Join the parts from `relationship --part`."),
     "blocks": ("GENOTYPES", terms.BlocksOptions, "Cut haplotype blocks and list their haplotypes."),
 }
 

@@ -7,6 +7,7 @@ from dataclasses import fields
 from importlib.util import find_spec
 from typing import Any
 
+import numpy as np
 import scipy.linalg  # noqa: F401 (its BLAS must be loaded before it can be limited)
 from threadpoolctl import threadpool_limits
 
@@ -19,6 +20,8 @@ from genomerit.tasks.options.cluster import ClusterOptions
 from genomerit.tasks.options.solving import SolverOptions
 from genomerit.tasks.planning import planning
 from genomerit.version import __version__
+
+_LISTED_ENTRIES = 400  # the covariances of twenty traits
 
 
 @contextmanager
@@ -65,6 +68,12 @@ def _join_cluster(options: ClusterOptions, stack: ExitStack) -> dict[str, Any]:
 
 def _describe(value: object) -> object:
     """Data that was passed in memory is named, not copied into the summary."""
-    if value is None or isinstance(value, str | int | float | tuple | Mapping):
+    if value is None or isinstance(value, str | int | float):
         return value
+    if isinstance(value, Mapping):
+        return {name: _describe(own) for name, own in value.items()}
+    if isinstance(value, tuple | list):
+        return tuple(map(_describe, value))
+    if isinstance(value, np.generic | np.ndarray) and value.size <= _LISTED_ENTRIES:
+        return value.tolist()
     return os.fspath(value) if isinstance(value, os.PathLike) else f"<{type(value).__name__}>"

@@ -15,7 +15,7 @@ def cluster_place(value: Any) -> Any:
     """Text for local:N or an address, a path for a scheduler's file, and Dask's own objects as they are."""
     if isinstance(value, os.PathLike) or (isinstance(value, str) and value.endswith(".json")):
         return path(value)
-    if hasattr(type(value), "scheduler_info") or _LOCAL.fullmatch(str(value)):
+    if hasattr(value, "scheduler_info") or _LOCAL.fullmatch(str(value)):
         return value
     if isinstance(value, str) and (address := _ADDRESS.fullmatch(value)) and 0 < int(address["port"]) < 1 << 16:
         return value

@@ -4,7 +4,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from genomerit.tasks.options.base import as_given, between, names, one_of, option, path
+from genomerit.tasks.options.base import Options, as_given, between, names, one_of, option, path
+from genomerit.tasks.options.cluster import ClusterOptions, part_of
 from genomerit.tasks.options.preparation import FilterOptions, PreparationOptions
 from genomerit.tasks.options.reading import RecordOptions
 from genomerit.tasks.options.solving import SolverOptions
@@ -26,7 +27,7 @@ class BlocksOptions(BlockOptions, RecordOptions):
 
 
 @dataclass(frozen=True, kw_only=True)
-class TermOptions(BlockOptions):
+class TermOptions(BlockOptions, ClusterOptions):
     terms: tuple[str, ...] = option(
         ("additive",),
         names,
@@ -45,12 +46,17 @@ class TermOptions(BlockOptions):
 
 
 @dataclass(frozen=True, kw_only=True)
-class RelationshipOptions(TermOptions):
+class MergeOptions(Options):
     to: str | None = option(None, one_of("npy", "gcta", "text"), "NAME", "Also export the matrices as gcta or text.")
 
 
 @dataclass(frozen=True, kw_only=True)
-class GvchapOptions(SolverOptions, RecordOptions):
+class RelationshipOptions(MergeOptions, TermOptions):
+    part: tuple[int, int] | None = option(None, part_of, "I/N", "Build only part I of N, for `genomerit merge`.")
+
+
+@dataclass(frozen=True, kw_only=True)
+class GvchapOptions(SolverOptions, ClusterOptions, RecordOptions):
     writes_folder = False
 
     out: Path | None = option(None, path, "DIR", "Put the results here, not in the parameter file's folders.")
