@@ -1,7 +1,7 @@
 """Feature matrices over packed codes: each column gives a value to each of its four codes."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import partial
 from typing import Self
 
 import numpy as np
@@ -110,7 +110,7 @@ class CodedMatrix:
     def multiply_many_transposed(self, vectors: Array) -> Array:
         return products.multiply_codes_transposed(self.packed.words, self.values, vectors)
 
-    @cached_property
+    @property
     def chunks(self) -> list["CodedMatrix"]:
         parts = [(self.packed.words[piece], self.values[_columns_of(piece)]) for piece in self.packed.pieces()]
         return [CodedMatrix(Packed(words, len(values)), values) for words, values in parts]

@@ -4,12 +4,13 @@
 nothing in place, and so can use a cluster's workers too.
 """
 
+import operator
 import time
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from contextlib import contextmanager
-from contextvars import ContextVar
+from contextvars import ContextVar, copy_context
 from functools import partial
 from threading import Event
 from typing import Protocol, TypeVar
@@ -60,9 +61,9 @@ def using_cluster(cluster: Cluster | None) -> Iterator[None]:
         _cluster.reset(token)
 
 
-def worker_count() -> int:
-    """0 without a cluster."""
-    return cluster.capacity(None) if (cluster := _cluster.get()) else 0
+def capacity(cores: int | None = None) -> int:
+    """How many pieces of so many cores the cluster can run at once: by default its workers, and 0 without one."""
+    return cluster.capacity(cores) if (cluster := _cluster.get()) else 0
 
 
 def keep(*values: object) -> None:
@@ -104,10 +105,10 @@ def spans(size: int, step: int) -> list[slice]:
 
 def stream(work: Callable[[Piece], Result], pieces: Iterable[Piece]) -> Iterator[Result]:
     """work(piece) for each piece, in order. Only a few pieces are in flight, so they may come from a long file."""
-    return _stream(work, pieces, thread_count())
+    return _stream(work, pieces, thread_count(), ahead=thread_count())
 
 
-def _stream(work: Callable[[Piece], Result], pieces: Iterable[Piece], threads: int) -> Iterator[Result]:
+def _stream(work: Callable[[Piece], Result], pieces: Iterable[Piece], threads: int, ahead: int) -> Iterator[Result]:
     if threads <= 1 or (isinstance(pieces, list) and len(pieces) == 1):
         yield from map(work, pieces)
         return
@@ -115,7 +116,7 @@ def _stream(work: Callable[[Piece], Result], pieces: Iterable[Piece], threads: i
     with _pool(threads) as pool:
         for piece in pieces:
             pending.append(pool.submit(work, piece))
-            if len(pending) > 2 * threads:
+            if len(pending) > threads + ahead:
                 yield pending.popleft().result()
         while pending:
             yield pending.popleft().result()
@@ -138,28 +139,35 @@ def spread(
 
     Here, `together` pieces run at once. On a cluster each takes `cores` of a worker, or all of it.
     """
-    journaled = partial(_journaled, work)
+    journaled: Callable[[Piece], tuple[Result, progress.Journal]] = partial(_journaled, work)
     if cluster := _cluster.get():
-        call = partial(cluster.call, stage, journaled, cores=cores)
-        return map(_adopted, _stream(call, pieces, cluster.capacity(cores)))
-    return map(_adopted, _stream(journaled, pieces, together)) if together > 1 else map(work, pieces)
-
-
-def overlap(work: Callable[[Piece], Result], pieces: list[Piece], cores: int | None, each: int) -> Iterator[Result]:
-    """work(piece) in this process, for work that itself hands out `each` pieces of `cores` at a time.
-
-    Pieces take turns, unless a cluster has room for several at once.
-    """
-    cluster = _cluster.get()
-    together = min(-(-cluster.capacity(cores) // each), len(pieces)) if cluster else 1
-    if together <= 1:
+        journaled, together = partial(cluster.call, stage, journaled, cores=cores), cluster.capacity(cores)
+    elif together <= 1:
         return map(work, pieces)
+    return map(_adopted, _stream(journaled, pieces, together, ahead=together))
 
-    def with_cluster(piece: Piece) -> tuple[Result, progress.Journal]:
-        with using_cluster(cluster):
-            return _journaled(work, piece)
 
-    return map(_adopted, _stream(with_cluster, pieces, together))
+def share_out(stage: str, work: Callable[[int], Result], count: int) -> list[Result]:
+    """work(k) for each k below `count`, where `work` holds the data and is sent once. A lone piece stays here."""
+    if count == 1:
+        return [work(0)]
+    keep(work)
+    with progress.stage(stage):
+        return list(spread(stage, work, range(count)))
+
+
+def overlap(jobs: Iterable[Callable[[], Result]], together: int) -> Iterator[Result]:
+    """Each job's result, in order. The jobs run here, `together` at once, and mostly wait for a cluster."""
+    if together <= 1:
+        return map(operator.call, jobs)
+    context = copy_context()
+
+    def attend(job: Callable[[], Result]) -> tuple[Result, progress.Journal]:
+        own = context.copy()
+        own.run(_abandoned.set, _abandoned.get())
+        return own.run(_journaled, operator.call, job)
+
+    return map(_adopted, _stream(attend, jobs, together, ahead=0))
 
 
 def _leg(step: Callable[[Piece], Piece], wanted: Callable[[Piece], bool], state: Piece) -> Piece:

@@ -72,7 +72,7 @@ _shards: WeakKeyDictionary[Features, list[_Shard]] = WeakKeyDictionary()
 def _shards_of(features: Features) -> list[_Shard]:
     """Cut anew only when workers come or go."""
     chunks = list(features.chunks)
-    count = max(min(executor.worker_count(), len(chunks)), 1)
+    count = max(min(executor.capacity(), len(chunks)), 1)
     if len(_shards.get(features, ())) != count:
         _shards[features] = [_Shard(chunks[k::count]) for k in range(count)]
     executor.keep(*_shards[features])

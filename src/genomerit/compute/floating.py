@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -66,7 +65,7 @@ class FloatMatrix:
     def multiply_many_transposed(self, vectors: Array) -> Array:
         return np.vstack([dense.multiply(own, vectors) for _, own in self._decoded(vectors.dtype, _LEAST_COLUMNS)])
 
-    @cached_property
+    @property
     def chunks(self) -> list["FloatMatrix"]:
         def chunk(words: slice) -> FloatMatrix:
             own = slice(words.start * PER_WORD, words.stop * PER_WORD)

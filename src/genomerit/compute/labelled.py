@@ -1,7 +1,7 @@
 """A feature matrix over class labels: each row holds two labels in each group, and a column counts one label."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import partial
 from typing import Self
 
 import numpy as np
@@ -108,7 +108,7 @@ class LabelMatrix:
     def multiply_many_transposed(self, vectors: Array) -> Array:
         return self._centred_sums(products.multiply_labels_transposed(self.labels, self.offsets, vectors))
 
-    @cached_property
+    @property
     def chunks(self) -> list["LabelMatrix"]:
         pieces = executor.spans(len(self.labels), _GROUPS_A_PIECE)
         parts = [(self.labels[piece], self.offsets[piece.start : piece.stop + 1]) for piece in pieces]

@@ -93,7 +93,7 @@ def _tile_entries(tiling: Tiling, divisor: float, piece: tuple[int, Share]) -> F
 
 def gram(features: Features, divisor: float, advance: Advance) -> Floats:
     """WWᵀ / divisor, by tiles if there is a cluster."""
-    if not (workers := executor.worker_count()):
+    if not (workers := executor.capacity()):
         return features.gram(divisor, advance)
     tiling = Tiling.among(features.shape[0], workers)
     tiles = [tile for tile in range(len(tiling)) if tiling.entries(tile)]

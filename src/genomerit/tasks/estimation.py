@@ -1,13 +1,17 @@
 """Hands each trait's problem to the estimator that the options name."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from itertools import zip_longest
 from typing import Self
 
+from threadpoolctl import threadpool_limits
+
 from genomerit import progress
 from genomerit.bayes import estimator as bayes
-from genomerit.compute.resources import require_memory
+from genomerit.compute import executor
+from genomerit.compute.resources import require_memory, spare_memory
 from genomerit.data.cohort import Cohort
 from genomerit.errors import InputError
 from genomerit.formats import matrices
@@ -69,6 +73,9 @@ class Estimation:
                 for term in genomic_bases(terms):
                     if term.matrix is None:
                         matrices.reuse_or_fill(store, term, cohort.ids[: term.size])
+        if executor.capacity() and not isinstance(solver, Iterative):
+            for term in genomic_bases(terms):
+                term.dense()  # or each worker that fits a trait or a fold would build it all
         return solver
 
     def _gblup(self, models: list[list[Problem]], given: Given, cohort: Cohort) -> list[Estimate]:
@@ -83,7 +90,8 @@ class Estimation:
     ) -> list[Estimate]:
         options, first, herd = self.options, models[0][0], cohort.genotypes
         work = f"Sampling {sampler.plan.chains} chains on {len(cohort):,} individuals"
-        require_memory(bayes.memory_needed(first, sampler.plan), work, "Use fewer chains, markers or individuals.")
+        needed = bayes.memory_needed(first, sampler.plan)
+        require_memory(needed, work, "Use fewer chains, markers or individuals.")
         jobs = [(problem, as_numbers(known)) for (problem,), known in zip(models, given, strict=True)]
         if options.out is not None:
             self.checkpoints = [CheckpointFile(options.out, problem, sampler, known) for problem, known in jobs]
@@ -91,10 +99,16 @@ class Estimation:
             check_resumable(options.out, self.checkpoints)
         widths = [term.features.shape[1] for term in first.genomic_terms]
         names = herd.markers["marker"].tolist() if herd and widths[:1] == [herd.shape[1]] else None
-        return [
-            bayes.estimate(problem, sampler, known, checkpoint, names, with_reliabilities=options.reliabilities)
+        fits = [
+            partial(
+                bayes.estimate, problem, sampler, known, checkpoint, names, with_reliabilities=options.reliabilities
+            )
             for (problem, known), checkpoint in zip_longest(jobs, self.checkpoints)
         ]
+        together = min(executor.capacity(cores=1) // sampler.plan.chains, len(fits), spare_memory() // needed)
+        # The limit is global. Were each trait to set and lift it alone, one would lift it under another.
+        with threadpool_limits(1, "blas"), progress.stage("sampling"):
+            return list(executor.overlap(fits, together))
 
 
 def gblup_work(terms: Iterable[GeneticTerm], individuals: int) -> str:
@@ -107,3 +121,9 @@ def genomic_bases(terms: Iterable[GeneticTerm]) -> list[GenomicTerm]:
     for term in terms:
         bases += term.bases if isinstance(term, KernelTerm) else [getattr(term, "genomic", term)]
     return [term for term in dict.fromkeys(bases) if isinstance(term, GenomicTerm)]
+
+
+def lasting_parts(terms: Sequence[GeneticTerm]) -> list[object]:
+    """What is large in these terms and serves other models too, so that a worker should be sent it only once."""
+    parts = [own for term in genomic_bases(terms) for own in (term.features, term.matrix) if own is not None]
+    return [*parts, *(term for term in terms if not isinstance(term, GenomicTerm))]

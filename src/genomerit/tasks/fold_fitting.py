@@ -21,6 +21,7 @@ from genomerit.reml import folds as reml_folds
 from genomerit.reml.folds import FoldSolver, SubsetFit
 from genomerit.reml.reliability import reliabilities
 from genomerit.tasks.checkpoints import CheckpointFile, fingerprint
+from genomerit.tasks.estimation import lasting_parts
 from genomerit.tasks.fold_predictions import prediction_of
 from genomerit.tasks.fold_store import FoldStore
 from genomerit.tasks.model_grid import Model
@@ -63,8 +64,19 @@ class FoldFitter:
     _found: dict[int, list[Prediction]] = field(default_factory=dict)
     _planned: Solver | None = None
 
-    def run(self, whole_only: bool = False) -> list[list[Prediction]]:
-        """For each trait: the fit to all the records, and then each fold's."""
+    def __getstate__(self) -> dict[str, object]:
+        """A worker only fits. It writes no files, and has the terms in place of the genotypes."""
+        return vars(self) | {"store": FoldStore(None), "cohort": None, "_found": {}}
+
+    def whole(self) -> list[Prediction]:
+        """For each trait, the fit to all the records. It is made here, where it can use all the workers."""
+        return [own for (own,) in self.begin(whole_only=True)()]
+
+    def begin(self, whole_only: bool = False) -> Callable[[], list[list[Prediction]]]:
+        """Does what other fitters may share, and returns the rest, which can run beside them.
+
+        That gives, for each trait, the fit to all the records and then each fold's.
+        """
         numbers, found = range(1 if whole_only else len(self.traits[0].folds) + 1), self._found
         paths = [
             [
@@ -77,36 +89,49 @@ class FoldFitter:
             if len(saved := list(filter(None, map(self.store.saved, paths[number])))) == len(self.traits):
                 found[number] = saved
         pending = [number for number in numbers if number not in found]
+        sampler, label = self.model.sampler, f"{', '.join(own.trait for own in self._problems)}, {self.model.name}"
+        stage = "sampling" if sampler else "variances"
+        with progress.stage(stage):
+            together = self._prepare(len(pending)) if pending else 1
 
-        def fit(number: int) -> list[Prediction]:
-            with progress.journal(quiet=True):  # fifty folds would say the same things fifty times
-                return list(map(self.store.keep, paths[number], self._predict(number)))
-
-        if pending:
-            label, sampler = f"{', '.join(own.trait for own in self._problems)}, {self.model.name}", self.model.sampler
-            with progress.stage("sampling" if sampler else "variances"), progress.bar(label, len(pending)) as advance:
-                for number, own in zip(pending, self._each(fit, pending), strict=True):
-                    found[number] = own
+        def finish() -> list[list[Prediction]]:
+            fits = map(self._fit_quietly, pending) if whole_only else self._each(pending, together)
+            with progress.stage(stage), progress.bar(label, len(pending)) as advance:
+                for number, own in zip(pending, fits, strict=True):
+                    found[number] = list(map(self.store.keep, paths[number], own))
                     advance(1)
-        return [[found[number][k] for number in numbers] for k in range(len(self.traits))]
+            return [[found[number][k] for number in numbers] for k in range(len(self.traits))]
 
-    def _each(self, fit: Callable[[int], list[Prediction]], pending: list[int]) -> Iterator[list[Prediction]]:
-        """Sampled folds run side by side where that fills more cores than one fold's chains would, and they fit."""
+        return finish
+
+    def _prepare(self, count: int) -> int:
+        """Returns how many folds to fit at once on this machine.
+
+        Sampled folds run side by side where that fills more cores than one fold's chains would, and they fit.
+        """
         sampler, threads = self.model.sampler, executor.thread_count()
         if sampler is None:
             remedy = "Give only the recorded individuals' genotypes."
             self._planned = self.model.estimation.prepare(
                 [self._problems], self.cohort, remedy, len(self.traits[0].folds)
             )
-            yield from map(fit, pending)
-            return
+            return 1
         needed = bayes.memory_needed(self._problems[0], sampler.plan)
         require_memory(needed, f"Sampling {self.model.name}", "Use fewer chains, markers or individuals.")
-        workers = min(threads, len(pending), spare_memory() // needed)
-        side_by_side = workers >= min(threads, sampler.plan.chains)
+        together = min(threads, count, spare_memory() // needed)
+        return together if together >= min(threads, sampler.plan.chains) else 1
+
+    def _each(self, pending: list[int], together: int) -> Iterator[list[Prediction]]:
+        sampler = self.model.sampler
+        executor.keep(self, self.spec, *lasting_parts(self.terms))
         # The limit is global. Were each fold to set and lift it alone, one would lift it under another.
-        with threadpool_limits(1, "blas"), executor.using_threads(workers) if side_by_side else nullcontext():
-            yield from executor.stream(fit, pending) if side_by_side else map(fit, pending)
+        with threadpool_limits(1, "blas") if sampler and not executor.capacity() else nullcontext():
+            cores = sampler.plan.chains if sampler else None
+            yield from executor.spread("folds", self._fit_quietly, pending, together, cores)
+
+    def _fit_quietly(self, number: int) -> list[Prediction]:
+        with progress.journal(quiet=True):  # fifty folds would say the same things fifty times
+            return self._predict(number)
 
     def _problems_of(self, records: Sequence[TraitRecords]) -> list[Problem]:
         """A baseline for scores takes them as measurements."""
@@ -201,8 +226,8 @@ class FoldFitter:
         self, problem: Problem, sampler: bayes.Sampler, tested: Indexes, number: int
     ) -> tuple[list[SubsetFit], Floats | None]:
         known, options, chains = as_numbers(self._known([problem])), self.model.options, None
-        if options.out is not None:
-            chains = CheckpointFile(options.out, problem, sampler, known, number)
+        if self.store.out is not None:
+            chains = CheckpointFile(self.store.out, problem, sampler, known, number)
             self.store.adopt(chains.path)
         own = bayes.estimate(problem, sampler, known, chains, fold=number, with_reliabilities=options.reliabilities)
         values = {term.name: term.values(own.effects[term.name])[tested] for term in self.terms}

@@ -4,12 +4,13 @@ Times are for one core of a recent processor, whatever the machine, so that a ch
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import ClassVar
 
 from genomerit import progress
+from genomerit.compute import executor
 from genomerit.compute.resources import spare_memory
 from genomerit.model.estimate import Estimate
 from genomerit.model.problem import Problem
@@ -75,7 +76,11 @@ class Solver(ABC):
 
     def estimates(self, given: Given) -> list[Estimate]:
         """For each trait of each of the job's models."""
-        return [own for pair in zip(self.job.models, given, strict=True) for own in self._estimates(*pair)]
+        found = self._each(lambda k: self._estimates(self.job.models[k], given[k]))
+        return [own for of_model in found for own in of_model]
+
+    def _each(self, fit: Callable[[int], list[Estimate]]) -> list[list[Estimate]]:
+        return executor.share_out("variances", fit, len(self.job.models))
 
     def _estimates(self, model: Model, known: reml.Known | None) -> list[Estimate]:
         with progress.stage("variances"):
@@ -150,6 +155,10 @@ class Iterative(Solver):
 
     def solve(self, model: Model, known: reml.Known | None) -> reml.Solution:
         return iterative.solve(model, known, self.job.max_iterations, self.seed, self._room)
+
+    def _each(self, fit: Callable[[int], list[Estimate]]) -> list[list[Estimate]]:
+        """In turn and here: the workers share each product, so none need hold all the genotypes."""
+        return list(map(fit, range(len(self.job.models))))
 
     def candidate_reliabilities(self, model: Model, known: reml.Known, first: int) -> Reliabilities:
         def backend(problems: Model) -> iterative.ReportingBackend:

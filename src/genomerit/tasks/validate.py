@@ -1,7 +1,9 @@
 """`validate`: predict held-out individuals with each model, and rank the models."""
 
-from collections.abc import Iterator
+import math
+from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from itertools import compress
 from typing import Any
 
@@ -9,6 +11,7 @@ import numpy as np
 import pandas as pd
 
 from genomerit import progress
+from genomerit.compute import executor
 from genomerit.compute.resources import spare_memory
 from genomerit.errors import InputError
 from genomerit.model.problem import GENETIC
@@ -26,7 +29,7 @@ from genomerit.tasks.solvers import Job
 from genomerit.tasks.specification import Specification
 from genomerit.tasks.true_values import TrueValues
 from genomerit.terms.term import GenomicTerm
-from genomerit.validation.scores import FEWEST_TESTED, Target
+from genomerit.validation.scores import FEWEST_TESTED, Prediction, Target
 from genomerit.validation.trial import Trial
 from genomerit.validation.verdict import ranked, verdict
 
@@ -59,10 +62,7 @@ def validate(genotypes: inputs.GenotypeSource | None, phenotypes: inputs.TableSo
             models.insert(0, baseline)
         search.check(models, groups)
         targets = [search.targets(baseline, models[0], own, truth) for own in groups]
-        trials = {
-            model: [trial for pair in zip(groups, targets, strict=True) for trial in search.trials(model, *pair)]
-            for model in models
-        }
+        trials = search.trials(models, groups, targets)
         store.report()
 
         frames = {}
@@ -133,21 +133,34 @@ class _Search:
             )
             fitter = self._fitter(otherwise, group)
         self._begun[fitter.model, group], targets = fitter, []
-        for data, records, (whole,) in zip(group, traits, fitter.run(whole_only=True), strict=True):
+        for data, records, whole in zip(group, traits, fitter.whole(), strict=True):
             ids = self._spec.rows.ids[data.usable]
             true = truth.of(records.trait, ids) if truth else {}
             targets.append(Target(ids, records.layout.individuals, records.y, records.y - whole.fixed, true))
         return targets
 
-    def trials(self, model: Model, group: Group, targets: list[Target]) -> Iterator[Trial]:
+    def trials(self, models: list[Model], groups: list[Group], targets: list[list[Target]]) -> dict[Model, list[Trial]]:
+        """Each model's, by trait. Workers that one model's folds would leave idle start on the next."""
+        pairs = [(model, k) for model in models for k in range(len(groups))]
+        together = min(math.ceil(2 * executor.capacity() / len(groups[0][0].folds)), len(pairs))
+        found = executor.overlap((self._begin(model, groups[k]) for model, k in pairs), together)
+        trials: dict[Model, list[Trial]] = {model: [] for model in models}
+        with progress.stage("sampling" if models[-1].sampler else "variances"):
+            for (model, k), fits in zip(pairs, found, strict=True):
+                trials[model] += map(partial(_trial, model), groups[k], targets[k], fits)
+        return trials
+
+    def _begin(self, model: Model, group: Group) -> Callable[[], list[list[Prediction]]]:
         traits = ", ".join(own.records.trait for own in group)
         progress.say(f"{traits}: {model.name}, on {len(group[0].folds):,} folds.")
-        fitter = self._begun.pop((model, group), None) or self._fitter(model, group)
-        for data, target, (whole, *predictions) in zip(group, targets, fitter.run(), strict=True):
-            tested = [fold.test.any() for fold in data.folds]  # in a joint model, a fold may test other traits only
-            if not any(tested):
-                raise InputError(f"No fold has a record of {data.records.trait!r} to test. Choose other folds.")
-            yield Trial(model.name, [*compress(data.folds, tested)], target, whole, [*compress(predictions, tested)])
+        return (self._begun.pop((model, group), None) or self._fitter(model, group)).begin()
+
+
+def _trial(model: Model, data: TraitData, target: Target, fits: list[Prediction]) -> Trial:
+    tested = [fold.test.any() for fold in data.folds]  # in a joint model, a fold may test other traits only
+    if not any(tested):
+        raise InputError(f"No fold has a record of {data.records.trait!r} to test. Choose other folds.")
+    return Trial(model.name, [*compress(data.folds, tested)], target, fits[0], [*compress(fits[1:], tested)])
 
 
 def _results(

@@ -7,6 +7,7 @@ import time
 import traceback
 from collections.abc import Callable, Mapping
 from contextvars import Context
+from dataclasses import is_dataclass
 from functools import cache
 from typing import Any
 
@@ -65,6 +66,8 @@ class _Packer(cloudpickle.Pickler):  # type: ignore[misc]
             return threading.local, ()
         if isinstance(value, Client | Cluster):  # among the options
             return str, ("this cluster",)
+        if is_dataclass(type(value)):  # another thread may cache a property while the attributes are being written
+            return tuple(dict(own) if type(own) is dict else own for own in value.__reduce_ex__(5))
         return super().reducer_override(value)
 
 
