@@ -5,6 +5,7 @@ at about two thirds as many. Most pairs are told apart by their first 32 markers
 """
 
 import numpy as np
+import pandas as pd
 
 from genomerit.compute import executor
 from genomerit.compute.arrays import Array, Floats, Indexes, Mask, ratio
@@ -96,13 +97,14 @@ def _doubled(words: Array) -> Array:
 
 def namesakes(known: Genotypes, given: Genotypes) -> Array:
     """The IDs that are in both but stand for different individuals. The markers and alleles must be the same."""
-    ids, *rows = np.intersect1d(known.ids, given.ids, assume_unique=True, return_indices=True)
-    if not len(ids):
-        return ids
+    places = pd.Index(known.ids).get_indexer(pd.Index(given.ids))
+    if not len(again := np.flatnonzero(places >= 0)):
+        return given.ids[again]
     markers = np.arange(0, known.shape[1], known.shape[1] // _MOST_MARKERS + 1)
     old, new = (
         own.take_markers(markers).take_individuals(chosen).dosages()
-        for own, chosen in zip((known, given), rows, strict=True)
+        for own, chosen in ((known, places[again]), (given, again))
     )
     differences = abs(old - new)
-    return np.asarray(ids[ratio(np.sum(differences > 0.5, axis=1), np.sum(differences >= 0, axis=1)) > _MOST_DISCORD])
+    discord = ratio(np.sum(differences > 0.5, axis=1), np.sum(differences >= 0, axis=1))
+    return np.asarray(given.ids[again[discord > _MOST_DISCORD]])

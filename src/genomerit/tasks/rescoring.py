@@ -14,6 +14,7 @@ from genomerit import progress
 from genomerit.compute import executor
 from genomerit.compute.arrays import Array, Floats
 from genomerit.data.cohort import Cohort, with_founders
+from genomerit.data.duplicates import namesakes
 from genomerit.data.genotypes import Genotypes
 from genomerit.data.pedigree import Pedigree
 from genomerit.errors import InputError, some
@@ -43,8 +44,6 @@ from genomerit.terms.pedigree import PedigreeTerm
 from genomerit.terms.single_step import SingleStepTerm
 from genomerit.terms.snp import AdditiveCoding
 from genomerit.terms.term import GeneticTerm, GenomicTerm
-
-_MARKERS_COMPARED, _MOST_DISCORD = 2000, 0.1
 
 
 def check_options(model: FittedModel, options: PredictOptions) -> None:
@@ -126,7 +125,7 @@ class Relatives:
         herd = old.genotypes
         if herd and part:
             places = Cohort.of(herd).find(ids)
-            _require_same_genotypes(herd, part, places)
+            _require_same_genotypes(herd, part)
             if len(new := np.flatnonzero(places < 0)):
                 herd = replace(Genotypes.stack([herd, part.take_individuals(new)]), ids=np.append(herd.ids, ids[new]))
         if pedigree and (herd is None or self.model.tuning):
@@ -191,16 +190,8 @@ def _given(problem: Problem, values: Mapping[str, Floats]) -> Problem:
     )
 
 
-def _require_same_genotypes(herd: Genotypes, part: Genotypes, places: Array) -> None:
-    if not len(again := np.flatnonzero(places >= 0)):
-        return
-    markers = np.arange(0, herd.shape[1], herd.shape[1] // _MARKERS_COMPARED + 1)
-    old, new = (
-        own.take_markers(markers).take_individuals(rows).dosages()
-        for own, rows in ((herd, places[again]), (part, again))
-    )
-    discord = np.sum(abs(old - new) > 0.5, axis=1) / np.sum(~np.isnan(old - new), axis=1).clip(1)
-    if len(others := part.ids[again[discord > _MOST_DISCORD]]):
+def _require_same_genotypes(herd: Genotypes, part: Genotypes) -> None:
+    if len(others := namesakes(herd, part)):
         raise InputError(
             f"{part.source} has other genotypes for {some(others, 3)} than the model was fitted with. In a pedigree or "
             "a matrix an ID is one individual, so correct the IDs or fit the model again."
