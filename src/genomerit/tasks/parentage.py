@@ -71,8 +71,8 @@ def parentage(genotypes: inputs.GenotypeSource, **options: Any) -> Parentage:
         with progress.stage("parentage"):
             individuals = genomic_inbreeding(herd, autosomal)
             duplicate_of = duplicates_among(herd.calls, autosomal, np.arange(herd.shape[0]))
-            family = Family.of(herd.ids, rows, duplicate_of)
-            findings = Findings.of(herd, autosomal, family, individuals["inbreeding"].to_numpy(), parsed.error_rate)
+            family = Family.of(herd.ids, rows, duplicate_of, individuals["inbreeding"].to_numpy())
+            findings = Findings.of(herd, autosomal, family, parsed.error_rate)
             table = tables.parentage(family, findings, herd.calls, autosomal)
             individuals["duplicate_of"] = np.append(herd.ids, "")[duplicate_of]
             individuals["concordance"] = concordances(herd.calls, duplicate_of)

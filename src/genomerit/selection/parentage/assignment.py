@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
 
 from genomerit.compute.arrays import Array, Floats, Indexes, Mask
 from genomerit.data.pedigree import UNKNOWN
@@ -47,10 +48,14 @@ class Assignment:
 
     def search(self, matches: pd.DataFrame) -> None:
         """`matches` are judged pairs that fit."""
-        found = self._possible(matches)
+        found, breeders = self._possible(matches), self.family.offspring.any(axis=1)
+        breeders |= np.bincount(matches["parent"], minlength=len(breeders)) > 2  # they cannot all be its parents
+        pairs = matches.loc[self.family.fixed[matches["parent"]], ["child", "parent"]].to_numpy().T
+        lines = sparse.csr_array((np.ones(pairs.shape[1], np.intp), tuple(pairs)), (len(self.family),) * 2)
         for _ in range(_MOST_ROUNDS):
             found = self._still_possible(found)
-            chances = self._chances(pd.concat([self._recorded_options(), self._found_options(found)]))
+            plausible = self._found_options(found[~self._sibling_hybrids(found, lines)], breeders)
+            chances = self._chances(pd.concat([self._recorded_options(), plausible]))
             best = chances.loc[chances["eligible"], "probability"].max()
             if not best >= _TIERS[-1]:
                 break
@@ -89,6 +94,23 @@ class Assignment:
         fails, support = self.trios(child, parent, mates)
         return pd.DataFrame(options.assign(in_trio=(mates >= 0) & (support > 0))[~fails])
 
+    def _sibling_hybrids(self, options: pd.DataFrame, lines: sparse.csr_array) -> Mask:
+        """Two hybrids of one fixed line share a whole haplotype, as a parent and child do.
+
+        `lines` has a 1 where an individual fits such a line. One that is the child's other parent makes a backcross.
+        """
+        family = self.family
+        child, role, parent = options[_KEYS].to_numpy().T
+        if not lines.nnz:
+            return np.zeros(len(options), np.bool_)
+        mates, grandparents = self.settled[child, 1 - role], self.settled[parent]
+        common = lines[child].multiply(lines[parent]).sum(axis=1)
+        backcross = (mates >= 0) & (grandparents == mates[:, None]).any(axis=1) & family.fixed[mates]
+        half_known = (grandparents < 0).any(axis=1) & ((grandparents >= 0) & family.fixed[grandparents]).any(axis=1)
+        return np.asarray(
+            ((common > backcross) | (half_known & ~family.offspring[parent].any(axis=1))) & ~family.fixed[parent]
+        )
+
     def _samples(self, individuals: Indexes) -> Indexes:
         return np.where(individuals >= 0, self.family.samples[individuals], UNKNOWN)
 
@@ -114,14 +136,15 @@ class Assignment:
         odds = log_odds(options, wrong, wrong / 10, full_sibs, np.where(reverse, 1, _REVERSED_RECORDS))
         return options[[*_KEYS, "stranger"]].assign(odds=np.where(options["clustered"], np.minimum(odds, 0), odds))
 
-    def _found_options(self, options: pd.DataFrame) -> pd.DataFrame:
+    def _found_options(self, options: pd.DataFrame, breeders: Mask) -> pd.DataFrame:
         family = self.family
         child, role, parent = options[_KEYS].to_numpy().T
-        unknown, proven = family.recorded[child, role] < 0, family.offspring[parent].any(axis=1)
+        unknown = family.recorded[child, role] < 0
         untested = self.standing[child, role] >= family.genotyped
         excluded = ~unknown & (self.standing[child, role] < 0)
         # Powers of ten in favour of this direction. Wrong parents are rare, and few individuals become parents.
-        points = 2 * excluded + unknown + 2 * proven + (family.generations[parent] < family.generations[child])
+        earlier = (family.generations[parent] < family.generations[child]) & (family.places[parent] >= 0)
+        points = 1.5 * excluded + unknown + 2 * breeders[parent] + earlier
         options = options.assign(points=points + 4 * options["in_trio"])
         best = options.groupby(["child", "parent"])["points"].max()
         reverse = best.reindex(pd.MultiIndex.from_arrays([parent, child])).to_numpy(np.float64)
@@ -134,9 +157,8 @@ class Assignment:
         full_sibs = np.select([self._sibs(child, parent), orphan], [10, 1], 0.02) * np.where(in_role, 0.2, 1)
         # A wrong record has a true parent behind it, but a founder's parents are seldom genotyped.
         founder = orphan & (family.places[child] >= 0) & ~(family.births[child] > family.births[parent])
-        rarity = np.select([excluded, founder], [1 / 3, 50], 1)
+        rarity = np.select([excluded, untested, founder], [1 / 3, 1 / _WRONG_RECORDS, 50], 1)
         odds = log_odds(options, rarity * strangers, rarity * half_sibs, rarity * full_sibs, offspring)
-        odds += np.log(np.where(untested, _WRONG_RECORDS, 1))
         # A mother tree may have shed the pollen too, so a trio overrules a sex that only the roles suggest.
         allowed = (family.likely_sexes[parent] != SEXES[1 - role]) | options["in_trio"].to_numpy()
         options = options[[*_KEYS, "stranger"]].assign(odds=odds, sample=family.samples[parent])[allowed]

@@ -18,6 +18,7 @@ SIRE, DAM = 0, 1
 ROLES = np.array(["sire", "dam"], object)
 SEXES = np.array([MALE, FEMALE])
 _BOTH_ROLES_BY_MISTAKE = 0.05
+_INBRED, _FIXED = 0.35, 0.75
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,9 +33,11 @@ class Family:
     """Each one's first row in the pedigree, or −1."""
     samples: Indexes
     """The first of each set of duplicates stands for the set."""
+    inbreeding: Floats
+    """Genomic. NaN for those without genotypes."""
 
     @classmethod
-    def of(cls, genotyped: Array, rows: PedigreeRows | None, duplicate_of: Indexes) -> Self:
+    def of(cls, genotyped: Array, rows: PedigreeRows | None, duplicate_of: Indexes, inbreeding: Floats) -> Self:
         cells = np.array([rows.ids, rows.sires, rows.dams], object) if rows else np.empty((3, 0), object)
         ids = pd.unique(np.concatenate([genotyped, cells[cells != ""]]))
         own, *parents = pd.Index(ids).get_indexer(pd.Index(cells.ravel())).reshape(3, -1)
@@ -48,7 +51,8 @@ class Family:
             places[first.index] = first["place"]
         samples = np.arange(len(ids))
         samples[: len(genotyped)] = np.where(duplicate_of >= 0, duplicate_of, samples[: len(genotyped)])
-        return cls(np.asarray(ids, object), len(genotyped), links, sexes, births, places, samples)
+        inbreeding = np.append(inbreeding, np.full(len(ids) - len(genotyped), np.nan))
+        return cls(np.asarray(ids, object), len(genotyped), links, sexes, births, places, samples, inbreeding)
 
     def __len__(self) -> int:
         return len(self.ids)
@@ -58,6 +62,16 @@ class Family:
         first, parents = links.drop_duplicates(["child", "role"]), np.full((len(self), 2), UNKNOWN)
         parents[first["child"], first["role"]] = first["parent"]
         return parents
+
+    @cached_property
+    def inbred(self) -> Mask:
+        """So much that it may come from generations of selfing."""
+        return self.inbreeding >= _INBRED
+
+    @cached_property
+    def fixed(self) -> Mask:
+        """So inbred that all its gametes are much the same."""
+        return self.inbreeding >= _FIXED
 
     @cached_property
     def recorded(self) -> Indexes:

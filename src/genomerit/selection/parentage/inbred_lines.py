@@ -10,7 +10,6 @@ from genomerit.selection.parentage.evidence import Evidence, limits, telling_cou
 from genomerit.selection.parentage.family import Family
 from genomerit.selection.parentage.panel import Panel
 
-LEAST_INBREEDING = 0.35
 _STRANGERS_PASSING = 0.02
 
 
@@ -36,4 +35,6 @@ def other_cross(
         trios = panel.trios(lines, kept, others)
         near = np.flatnonzero(usable & (trios["foreign"] <= limits(evidence.error_rate * panel.calls.columns)[()]))
         found += [(role, int(own)) for own in near[from_cross(panel, evidence, lines[near], kept[near], near)[1]]]
+    # Any hybrid of the true parent holds its alleles too.
+    found = [own for own in found if family.fixed[own[1]]] or found
     return found[0] if len(found) == 1 else None

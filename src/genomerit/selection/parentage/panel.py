@@ -45,15 +45,18 @@ def sound_markers(genotypes: Genotypes, usable: Mask, pairs: Indexes) -> Mask:
     """Less the markers, and any undeclared sex chromosome, at which recorded pairs conflict far more than elsewhere."""
     if len(pairs) < _LEAST_PAIRS:
         return usable
-    opposed, tested = usable * conflicts.conflicts_by_marker(genotypes.calls, pairs[:: -(-len(pairs) // _MOST_PAIRS)])
     p = _frequencies(genotypes.calls)[0]
     common = np.minimum(p, 1 - p) >= LEAST_MAF
+
+    def tallied(chosen: Indexes) -> Array:
+        spread = chosen[:: -(-len(chosen) // _MOST_PAIRS)]
+        return np.asarray(usable * conflicts.conflicts_by_marker(genotypes.calls, spread))
 
     def excessive(counts: Array, trials: Array, usual: float) -> Mask:
         return np.asarray((counts > 0) & (pdtrc(counts - 1, trials * (_EXCESS * usual + _EXCESS_SHARE)) < _BY_CHANCE))
 
     codes, labels = pd.factorize(genotypes.markers["chromosome"])
-    counts, trials = (sums_at(codes, own * common) for own in (opposed, tested))
+    counts, trials = (sums_at(codes, own * common) for own in tallied(pairs))
     if not trials.any():
         return usable
     usual = float(np.median(ratio(counts, trials)[trials > 0]))
@@ -63,6 +66,8 @@ def sound_markers(genotypes: Genotypes, usable: Mask, pairs: Indexes) -> Mask:
             "out of the verdicts. If it is a sex chromosome, name it with --sex-chromosomes."
         )
     kept = usable & ~odd[codes]
+    # One wrong call in a sire conflicts with many of his offspring, and says nothing about the marker.
+    opposed, tested = tallied(pairs[np.unique(pairs[:, 1], return_index=True)[1]])
     faulty = kept & excessive(opposed, tested, usual)
     progress.drop("markers", "conflicts in many recorded pairs", genotypes.markers["marker"].to_numpy()[faulty])
     return np.asarray(kept & ~faulty)

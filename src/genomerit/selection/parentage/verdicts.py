@@ -6,7 +6,7 @@ from typing import Self
 import numpy as np
 import pandas as pd
 
-from genomerit.compute.arrays import Array, Floats, Indexes, Mask
+from genomerit.compute.arrays import Array, Indexes, Mask
 from genomerit.data.genotypes import Genotypes
 from genomerit.data.pedigree import UNKNOWN
 from genomerit.selection.parentage import inbred_lines
@@ -53,11 +53,11 @@ class Findings:
     markers: int
 
     @classmethod
-    def of(cls, genotypes: Genotypes, autosomal: Mask, family: Family, inbreeding: Floats, error: float | None) -> Self:
-        links, inbred = family.links.copy(), np.append(inbreeding >= inbred_lines.LEAST_INBREEDING, False)
+    def of(cls, genotypes: Genotypes, autosomal: Mask, family: Family, error: float | None) -> Self:
+        links = family.links.copy()
         child, _, parent = links[_KEYS].to_numpy().T
         typed = np.maximum(child, parent) < family.genotyped
-        plain = typed & (family.samples[child] != family.samples[parent]) & ~inbred[np.where(typed, child, -1)]
+        plain = typed & (family.samples[child] != family.samples[parent]) & ~family.inbred[child]
         panel = Panel.of(genotypes, sound_markers(genotypes, autosomal, np.column_stack([child, parent])[plain]))
         pairs = panel.pairs(child[typed], parent[typed]).set_axis(links.index[typed])
         both = family.slots(links[plain])
@@ -65,7 +65,7 @@ class Findings:
         evidence = Evidence.learnt(pairs[plain[typed]], panel.trios(whole, *both[whole].T), error, panel.chromosomes)
         pairs = evidence.judged_pairs(pairs).assign(role=links["role"])
         links = links.join(pairs[["conflicts", "shared", "limit"]]).assign(reason=_by_pairs(family, pairs))
-        crossed = _judge_lines(links, family, panel, evidence, inbred)
+        crossed = _judge_lines(links, family, panel, evidence)
 
         standing = links[links["reason"].map(VERDICTS) != EXCLUDED]
         standing = standing.sort_values("reason", key=lambda own: own != _OPEN, kind="stable")
@@ -82,7 +82,7 @@ class Findings:
             links.loc[links["verdict"].isin(own) & links["shared"].notna(), ["child", "parent"]].to_numpy()
             for own in ([CONFIRMED, EXCLUDED], [EXCLUDED])
         )
-        swaps = find_swaps(family, tested, failed, matches[["child", "parent"]].to_numpy())
+        swaps = find_swaps(family.genotyped, tested, failed, matches[["child", "parent"]].to_numpy())
         return cls(links, parents, swaps, evidence, panel.calls.columns)
 
 
@@ -102,12 +102,12 @@ def _by_pairs(family: Family, pairs: pd.DataFrame) -> Array:
     return np.select(list(cases.values()), list(cases), _OPEN).astype(object)
 
 
-def _judge_lines(links: pd.DataFrame, family: Family, panel: Panel, evidence: Evidence, inbred: Mask) -> Indexes:
+def _judge_lines(links: pd.DataFrame, family: Family, panel: Panel, evidence: Evidence) -> Indexes:
     """Correct the reasons of inbred individuals that fit no recorded parent. Returns the parents that this settles."""
     child, role, parent = links[_KEYS].to_numpy().T
     recorded, reasons = family.recorded, links["reason"]
     selfed = recorded[child, 1 - role] == parent
-    is_line = inbred[np.where(child < family.genotyped, child, -1)] & ~np.isin(child, child[reasons == _OPEN])
+    is_line = family.inbred[child] & ~np.isin(child, child[reasons == _OPEN])
     links.loc[is_line & selfed & (reasons == "same genotypes"), "reason"] = "line from this cross"
     doubted = is_line & ~selfed & reasons.isin(["opposing homozygotes", "poor sample", "same genotypes"]).to_numpy()
     links.loc[doubted & (reasons != "same genotypes"), "reason"] = "inbred line"
@@ -148,32 +148,41 @@ def _judge_together(links: pd.DataFrame, assignment: Assignment) -> None:
     links["verdict"] = links["reason"].map(VERDICTS)
 
 
+def _without_loops(kept: Indexes, assignment: Assignment) -> tuple[Indexes, Mask, Mask]:
+    """Everyone's parents, which of them the search found, and which must go since they close a loop."""
+    family, settled = assignment.family, assignment.settled.copy()
+    everyone = np.broadcast_to(np.arange(len(family))[:, None], kept.shape)
+    while True:
+        parents, found = np.where(settled >= 0, settled, kept), (settled >= 0) & (settled != assignment.standing)
+        # The weakest is a guessed parent, then an untested one, a found one and a confirmed one. A later birth
+        # outweighs them all, and a later row breaks ties.
+        strengths = np.select([found, settled >= 0], [np.where(assignment.probabilities < 0.99, 1, 3), 4], 2)
+        later_row = (family.places[parents] - family.places[everyone]) / (2 * family.places.max() + 4)
+        removed = weakest_links(parents, strengths - 4 * (family.longest_gaps(everyone, parents) <= 0) - later_row)
+        if not (removed & found).any():
+            return parents, found, removed
+        settled[removed & found] = UNKNOWN
+
+
 def _proposal(links: pd.DataFrame, assignment: Assignment) -> tuple[pd.DataFrame, Indexes]:
     """The links with what is `proposed` and a `note`, and everyone's parents once loops are broken."""
-    family, settled, undecided = assignment.family, assignment.settled, assignment.undecided
+    family, undecided = assignment.family, assignment.undecided
     kept = links[links["verdict"] != EXCLUDED].sort_values("reason", key=lambda own: own != _OPEN, kind="stable")
-    parents = np.where(settled >= 0, settled, family.slots(kept))
-    found = (settled >= 0) & (settled != assignment.standing)
-    everyone = np.broadcast_to(np.arange(len(family))[:, None], parents.shape)
-    strengths = np.select([found, settled >= 0], [2 * (assignment.probabilities > 0.99) + 1, 4], 2).astype(np.float64)
-    strengths -= 4 * (family.longest_gaps(everyone, parents) <= 0)
-    strengths -= (family.places[parents] - family.places[everyone]) / (
-        2 * family.places.max() + 4
-    )  # parents come first
-    removed = weakest_links(parents, strengths)
+    parents, found, removed = _without_loops(family.slots(kept), assignment)
 
-    undecided = undecided[undecided["in_role"] >= 0.05]
+    unrecorded = family.recorded[undecided["child"], undecided["role"]] < 0
+    undecided = undecided[undecided["in_role"] >= np.where(unrecorded, 0.2, 0.05)]
     undecided = undecided[undecided["parent"] != assignment.standing[undecided["child"], undecided["role"]]]
     rivals = undecided.groupby(["child", "role"]).head(_SHOWN).assign(name=lambda own: family.ids[own["parent"]])
     listed = rivals.groupby(["child", "role"])["name"].agg("; ".join).rename("candidates")
-    wanted = found & ~removed
+    wanted = found.copy()
     wanted[undecided["child"], undecided["role"]] = True
     child, role = np.nonzero(wanted & (family.recorded < 0))
     unknown = {"child": child, "role": role, "parent": UNKNOWN, "reason": "not recorded", "verdict": UNTESTED}
     links = pd.concat([links, pd.DataFrame(unknown)], ignore_index=True).join(listed, on=["child", "role"])
 
     child, role, parent = links[_KEYS].to_numpy().T
-    proposing, chosen = (found & ~removed)[child, role], parents[child, role]
+    proposing, chosen = found[child, role], parents[child, role]
     subject = np.where(proposing, chosen, np.where(links["verdict"] == EXCLUDED, UNKNOWN, parent))
     copies = np.bincount(family.samples, minlength=len(family))[family.samples] > 1
     notes = {
