@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 _SHOWN = 25
+_ASSUMED = "Reliabilities and the genetic SD take the parts of the index to be uncorrelated, unless fitted jointly."
 _RANK, _ID = Column("Rank", "rank", ",.0f"), Column("Individual", "id")
 _INDEX, _RELIABILITY = Column("Index", "index", "g"), Column("Reliability", "reliability", ".0%")
 _BEFORE = [Column("Rank before", "previous_rank", ",.0f"), Column("Index before", "previous_index", "g")]
@@ -28,7 +29,7 @@ def page(run: Run) -> Page:
     table, index, base = run.tables["ranking"], run.summary["index"], run.summary["base"]
     born = f" born in {base['year']}" if base["year"] is not None else ""
     values = [Column(name, f"{name}_value", "g") for name in index["weights"]]
-    note = "" if index["exact_reliability"] else "Reliabilities take traits fitted one by one to be uncorrelated."
+    note = "" if index["exact_reliability"] else _ASSUMED
     best: list[Table | Chart] = [
         Table.of("The best", table.head(_SHOWN), [_RANK, _ID, _INDEX, _RELIABILITY, *values], note),
         Chart("index", "How the index is spread, and how reliable it is.", partial(_spread, table)),

@@ -41,7 +41,7 @@ class JointFit:
         terms = rows[["error_covariance", "prior_covariance"]].mul(factors, axis=0).groupby(rows["id"], sort=False)
         sums = terms.sum(min_count=len(self.traits) * (len(self.traits) + 1) // 2)
         error, prior = sums.to_numpy(np.float64).T
-        return pd.Series(ratio(prior - error, prior).clip(0, 1), sums.index)
+        return pd.Series(ratio(prior - error, prior).clip(0, 1), sums.index).where(~np.isnan(error))
 
 
 @dataclass(frozen=True, eq=False)
@@ -78,15 +78,20 @@ class Index:
     @cached_property
     def _blocks(self) -> list[tuple[float, Floats]]:
         """For each set of parts that was fitted together, the variance and the reliabilities of its share of H."""
-        w, ids = self.weights, self.merit.index
+        w = self.weights
         variances = {name: w[name] ** 2 * self.parts[name].variance for name in self._counted}
         blocks = []
         for fit in self.joint_fits:
-            variance = sum(variances.pop(name) for name in fit.traits)
-            variance += 2 * sum(w[first] * w[second] * own for (first, second), own in fit.covariances.items())
-            blocks.append((variance, fit.reliabilities(w)))
-        blocks += [(own, self.parts[name].reliabilities) for name, own in variances.items()]
-        return [(max(variance, 0.0), np.asarray(own.reindex(ids), np.float64)) for variance, own in blocks]
+            apart = {name: variances.pop(name) for name in fit.traits}
+            crossed = 2 * sum(w[first] * w[second] * own for (first, second), own in fit.covariances.items())
+            # Imputed candidates have no error covariances, so for them the traits count as if fitted one by one.
+            rough = _pooled([(own, self._reliabilities_of(name)) for name, own in apart.items()])
+            joint = np.asarray(fit.reliabilities(w).reindex(self.merit.index), np.float64)
+            blocks.append((max(sum(apart.values()) + crossed, 0.0), np.where(np.isnan(joint), rough, joint)))
+        return blocks + [(own, self._reliabilities_of(name)) for name, own in variances.items()]
+
+    def _reliabilities_of(self, name: str) -> Floats:
+        return np.asarray(self.parts[name].reliabilities.reindex(self.merit.index), np.float64)
 
     @property
     def exact(self) -> bool:
@@ -100,8 +105,10 @@ class Index:
 
     @cached_property
     def reliabilities(self) -> "pd.Series[float]":
-        """Σ V r² / Σ V over the blocks, which are taken to be uncorrelated in their true values and their errors."""
-        if self.exact:
-            return pd.Series(self._blocks[0][1], self.merit.index)
-        explained = sum((variance * own for variance, own in self._blocks if variance), np.zeros(len(self.merit)))
-        return pd.Series(ratio(explained, self.variance), self.merit.index)
+        return pd.Series(self._blocks[0][1] if self.exact else _pooled(self._blocks), self.merit.index)
+
+
+def _pooled(blocks: list[tuple[float, Floats]]) -> Floats:
+    """Σ V r² / Σ V: the reliability of a sum of parts whose true values and errors are uncorrelated."""
+    explained = sum((variance * own for variance, own in blocks if variance), np.zeros(len(blocks[0][1])))
+    return ratio(explained, sum(variance for variance, _ in blocks))

@@ -11,15 +11,15 @@ import pandas as pd
 from genomerit import progress
 from genomerit.errors import InputError, did_you_mean, some
 from genomerit.formats import folder
-from genomerit.model.problem import BREEDING_VALUE, GENETIC, TOTAL
+from genomerit.model.problem import BREEDING_VALUE, GENETIC, TOTAL, within
 from genomerit.selection.index import Index, JointFit, Part
 from genomerit.tasks.options.base import path
 from genomerit.tasks.outcome import PathLike, Results, read_tables
 
 ResultSource = Results | PathLike
 
-_HERITABLE = ("additive", "haplotype", "pedigree")
-_TABLES = ("breeding_values", "variances", "correlations", "error_covariances")
+_HERITABLE = ("additive", "haplotype", "pedigree")  # for results whose summary does not list them
+_TABLES = ("breeding_values", "environments", "variances", "correlations", "error_covariances")
 
 
 def results_from(source: object, commands: Sequence[str], tables: Sequence[str]) -> tuple[Results, str]:
@@ -60,14 +60,36 @@ class _Evaluation:
         rows = self.rows("variances", trait)
         return dict(zip(rows["term"], rows["variance"], strict=True)) if len(rows) else {}
 
-    def values(self, trait: str, column: str) -> pd.DataFrame:
-        """`value` and `reliability` by ID."""
-        rows = self.rows("breeding_values", trait).set_index("id")
+    @property
+    def heritable(self) -> Sequence[str]:
+        return list(self.results.summary.get("heritable_terms", _HERITABLE))
+
+    def environments(self, trait: str) -> list[str]:
+        return list(self.rows("environments", trait).get("environment", pd.Series()).unique())
+
+    def variance(self, trait: str, kind: str) -> float:
+        """Of the true values behind a column, or behind the breeding values in an environment. NaN if not known."""
+        variances = self.variances(trait)
+        if kind == BREEDING_VALUE:
+            terms = self.heritable
+        elif kind in self.environments(trait):
+            terms = [*self.heritable, *(within(own, "environment") for own in self.heritable)]
+        else:
+            return variances.get(GENETIC if kind == TOTAL else kind, np.nan)
+        return sum(variances.get(term, 0.0) for term in terms) if variances else np.nan
+
+    def values(self, trait: str, kind: str) -> pd.DataFrame:
+        """`value` and `reliability` by ID, for a column of the breeding values or for an environment."""
+        if kind in (environments := self.environments(trait)) and kind != BREEDING_VALUE:
+            rows, column = self.rows("environments", trait), BREEDING_VALUE
+            rows = rows[rows["environment"] == kind].set_index("id")
+        else:
+            rows, column = self.rows("breeding_values", trait).set_index("id"), kind
         if not rows.index.is_unique:
             raise InputError(f"{self.name} gives {some(rows.index[rows.index.duplicated()])} two values of {trait!r}.")
         reliability = "reliability" if column == BREEDING_VALUE else f"{column}_reliability"
         if column not in rows or reliability not in rows:
-            choices = [BREEDING_VALUE, *(own for own in rows.columns if f"{own}_reliability" in rows)]
+            choices = [BREEDING_VALUE, *(own for own in rows.columns if f"{own}_reliability" in rows), *environments]
             raise InputError(f"{self.name} has no value {column!r} of {trait!r}. {did_you_mean(column, choices)}")
         try:
             return pd.DataFrame({"value": rows[column], "reliability": rows[reliability]}, dtype=np.float64)
@@ -118,12 +140,12 @@ class Evaluations:
         return index.in_sds() if units == "sd" else index
 
     def _part(self, name: str) -> Part:
-        """`name` is a trait, or a trait and another of its values, as in 'weight:total'."""
+        """`name` is a trait, or a trait and another of its values, as in 'weight:total' or 'yield:hill'."""
         traits = [own for own in self.by_trait if f"{name}:".startswith(f"{own}:")]
         if not traits:
             raise InputError(f"--index names {name!r}, which is not a trait. {did_you_mean(name, self.by_trait)}")
         trait = max(traits, key=len)
-        column, sources = name[len(trait) + 1 :] or BREEDING_VALUE, self.by_trait[trait]
+        kind, sources = name[len(trait) + 1 :] or BREEDING_VALUE, self.by_trait[trait]
         for own in sources:
             if not own.shares_model_with(sources[0], trait):
                 raise InputError(
@@ -132,14 +154,10 @@ class Evaluations:
                 )
             if not own.results.summary["traits"].get(trait, {}).get("converged", True):
                 progress.warn(f"The fit of {trait!r} in {own.name} did not converge.")
-        stacked = pd.concat([own.values(trait, column) for own in sources])
+        stacked = pd.concat([own.values(trait, kind) for own in sources])
         stacked = stacked.iloc[np.argsort(stacked["value"].isna().to_numpy(), kind="stable")]
         rows = stacked[~stacked.index.duplicated()]
-        variances = next(filter(None, (own.variances(trait) for own in sources)), {})
-        if column == BREEDING_VALUE and variances:
-            variance = sum(variances.get(term, 0.0) for term in _HERITABLE)
-        else:
-            variance = variances.get(GENETIC if column == TOTAL else column, np.nan)
+        variance = float(np.fmax.reduce([own.variance(trait, kind) for own in sources]))
         return Part(rows["value"], rows["reliability"], variance)
 
     def _joint_fits(self, weights: Mapping[str, float]) -> tuple[JointFit, ...]:
@@ -165,7 +183,7 @@ def _genetic_covariances(sources: list[_Evaluation], traits: tuple[str, ...]) ->
         for row in _stacked(sources, "correlations", ["term", "trait", "other_trait"]).to_dict("records")
     }
     return {
-        (first, second): sum(by_term.get((term, first, second), 0.0) for term in _HERITABLE)
+        (first, second): sum(by_term.get((term, first, second), 0.0) for term in sources[0].heritable)
         for first in traits
         for second in traits
         if first < second

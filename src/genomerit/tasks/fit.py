@@ -77,6 +77,7 @@ def fit(genotypes: inputs.GenotypeSource | None, phenotypes: inputs.TableSource,
             model = fitted_model(parsed, genetics, spec, codings, traits)
             frames = fit_tables(model, cohort, spec, traits)
         summary["model"] = model.digest()
+        summary["heritable_terms"] = [name for name, heritable in model.terms.items() if heritable]
         if model.tuning:
             summary["single_step"] = asdict(model.tuning)
         for trait, own in estimates.items():

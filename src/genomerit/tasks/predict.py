@@ -44,6 +44,7 @@ def predict(fit: Results | FittedModel | PathLike, genotypes: inputs.GenotypeSou
         if not isinstance(model, FittedModel):
             raise InputError("The first argument of predict must be a fit, or the folder of one.")
         summary["model"] = model.digest()
+        summary["heritable_terms"] = [name for name, heritable in model.terms.items() if heritable]
         rescoring.check_options(model, parsed)
         table = None if parsed.phenotypes is None else inputs.table_from(parsed.phenotypes, model.traits)
         relatives = rescoring.Relatives.read(model, parsed) if model.through_relatives else None

@@ -106,7 +106,7 @@ def _qualify_reliabilities(index: Index, table: pd.DataFrame) -> None:
     elif absent := int(table["reliability"].isna().sum()):
         progress.warn(f"Individuals whose evaluation gave no reliability, and whose index has none: {absent:,}.")
     elif not index.exact:
-        progress.say("The index's reliability takes traits that were fitted one by one to be uncorrelated.")
+        progress.say("The index's reliability takes its parts to be uncorrelated, unless they were fitted --joint.")
     if table["index"].nunique() == 1 and len(table) > 1:
         progress.warn("All have the same index, so the order means nothing. Is the genetic variance 0?")
 
