@@ -48,10 +48,10 @@ class Assignment:
 
     def search(self, matches: pd.DataFrame) -> None:
         """`matches` are judged pairs that fit."""
-        found, breeders = self._possible(matches), self.family.offspring.any(axis=1)
-        breeders |= np.bincount(matches["parent"], minlength=len(breeders)) > 2  # they cannot all be its parents
+        found, breeders = self._possible(matches), np.asarray(self.family.offspring.any(axis=1))
+        breeders |= np.bincount(matches["parent"], minlength=len(self.family)) > 2  # they cannot all be its parents
         pairs = matches.loc[self.family.fixed[matches["parent"]], ["child", "parent"]].to_numpy().T
-        lines = sparse.csr_array((np.ones(pairs.shape[1], np.intp), tuple(pairs)), (len(self.family),) * 2)
+        lines = sparse.csr_array((np.ones(pairs.shape[1], np.intp), (pairs[0], pairs[1])), (len(self.family),) * 2)
         for _ in range(_MOST_ROUNDS):
             found = self._still_possible(found)
             plausible = self._found_options(found[~self._sibling_hybrids(found, lines)], breeders)

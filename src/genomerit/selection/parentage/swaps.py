@@ -37,7 +37,7 @@ def find_swaps(size: int, tested: Indexes, failed: Indexes, fitting: Indexes) ->
     holding = relatives[chosen] @ fits
     gains, fitted = np.zeros(len(pairs), np.intp), np.ones(len(pairs), np.bool_)
     for place, sample in ((first, second), (second, first)):
-        after = _entries(holding, np.searchsorted(chosen, place), sample)
+        after = _entries(holding, np.asarray(np.searchsorted(chosen, place)), sample)
         gains += after - (counts[place] - fault_counts[place] - (linked - broken))
         fitted &= after >= _MOST_RELATIVES * (counts[place] - linked)
     swaps = pd.DataFrame({"first": first, "second": second, "relatives": gains})[fitted & (gains > 0)]
