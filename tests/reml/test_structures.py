@@ -323,6 +323,12 @@ def test_environments_share_a_deviation_variance_and_have_their_own_residuals(to
         fitted(problems * 2)
 
 
+def test_an_environment_whose_records_are_all_equal_is_refused(herd):
+    records = herd.records.assign(y=herd.records["y"].mask(herd.records["pen"] == "pen2", 0))
+    with pytest.raises(gm.InputError, match="all equal within 'pen2'"):
+        gm.fit(herd.genotypes, records, trait="y", environment="pen")
+
+
 @pytest.mark.parametrize("traits", [1, 2])
 def test_maternal_effects(traits, tolerance):
     rng = np.random.default_rng(traits)

@@ -26,7 +26,8 @@ def labels(problems: Sequence[Problem], system: System) -> Array:
 
 def diagnose(problems: Sequence[Problem], system: System, optimum: Optimum) -> dict[str, Any]:
     names, variances, held = labels(problems, system), optimum.point.variances, optimum.confounded
-    subject, residual, is_variance = ", ".join(own.trait for own in problems), system.is_residual, system.is_variance
+    subject = problems[0].trait if len(problems) == 1 else "The joint model"
+    residual, is_variance = system.is_residual, system.is_variance
     at_zero = is_variance & (variances <= residual * RESIDUAL_FLOOR * (1 + 1e-6))
     if (chosen := held & ~residual & is_variance).any():
         progress.warn(
@@ -41,7 +42,10 @@ def diagnose(problems: Sequence[Problem], system: System, optimum: Optimum) -> d
             f"No record has both {problems[trait].trait} and {problems[other].trait}, so their residual covariance "
             "is held at zero. Their genetic covariance rests on the relationships alone."
         )
-    if (chosen := held & ~is_variance & ~unpaired).any():
+    chosen = held & ~is_variance & ~unpaired
+    for matrix in system.matrices:  # the covariances of a variance that is held go without saying
+        chosen[matrix[held[matrix.diagonal()]]] = False
+    if chosen.any():
         progress.warn(f"{subject}: the records say nothing about {some(names[chosen])}, so it is held at zero.")
     if (chosen := at_zero & ~held).any():
         progress.warn(f"{subject}: the variance of {some(names[chosen])} is at the boundary, zero.")

@@ -270,6 +270,11 @@ def _require_variation(y: Floats, layout: RecordLayout, trait: str, scored: bool
         raise InputError(
             f"The fixed effects explain {trait} exactly. Is the trait among the covariates under another name?"
         )
+    if (classes := layout.environments) and (flat := pd.Series(y).groupby(classes.codes).nunique() == 1).any():
+        raise InputError(
+            f"The records of {trait} are all equal within {some([classes.names[k] for k in flat.index[flat]])}. A "
+            "residual variance of zero there would force every genetic variance to zero. Leave out those records."
+        )
     if _only_copies(y, layout.individuals) and not (scored and _agree_by_chance(y, layout.individuals)):
         raise InputError(
             f"Every repeated record of {trait} equals that individual's others, so they look like copies and would "
