@@ -20,12 +20,18 @@ def test_numbers_are_spelt_as_python_spells_them():
 def test_a_table_of_every_kind_of_column(tmp_path):
     columns = {
         "text": ["é,ü", None, "=1"],
+        "plain": ["é", "", "a b"],
+        "broken": ["a\nb", "c", "d"],
         "float": np.array([0.5, np.nan, -3], np.float32),
         "whole": pd.array([7, None, 0], "Int64"),
         "long": [12345678901234567, 1, -1],
         "flag": [True, False, True],
     }
     write_table(pd.DataFrame(columns), tmp_path / "table.csv")
-    assert (tmp_path / "table.csv").read_text("utf-8") == (
-        'text,float,whole,long,flag\n"é,ü",0.5,7,12345678901234567,True\n,,,1,False\n\'=1,-3,0,-1,True\n'
-    )
+    assert (tmp_path / "table.csv").read_text("utf-8").splitlines() == [
+        "text,plain,broken,float,whole,long,flag",
+        '"é,ü",é,"a',
+        'b",0.5,7,12345678901234567,True',
+        ",,c,,,1,False",
+        "'=1,a b,d,-3,0,-1,True",
+    ]

@@ -84,6 +84,17 @@ def text_cells(texts: Sequence[str], codes: Indexes) -> Cells:
     return Cells(np.frombuffer(bytearray().join(encoded), np.uint8), offsets_of(lengths)[:-1][codes], lengths[codes])
 
 
+def plain_cells(texts: list[str], delimiter: str) -> Cells | None:
+    """Several times as fast as `text_cells`. None if a text needs quotes."""
+    data = bytearray("\n".join([*texts, ""]), "utf-8")
+    text = np.frombuffer(data, np.uint8)
+    ends = np.flatnonzero(text == ord("\n"))
+    if len(ends) != len(texts) or any(mark.encode() in data for mark in (delimiter, '"', "\r")):
+        return None
+    lengths = np.diff(ends, prepend=-1) - 1
+    return Cells(text, ends - lengths, lengths)
+
+
 def lines(columns: Sequence[Cells], delimiter: str) -> Array:
     offsets = offsets_of(np.asarray(sum(column.lengths + 1 for column in columns)))
     out = np.empty(offsets[-1], np.uint8)

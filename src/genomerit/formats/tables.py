@@ -77,14 +77,14 @@ def joined(cells: Iterable[str], delimiter: str) -> str:
 
 
 def _cells(column: "pd.Series[Any]", delimiter: str) -> delimited.Cells:
-    """Each distinct text is looked at once: traits and chromosomes repeat."""
     if pd.api.types.is_float_dtype(column) or (pd.api.types.is_integer_dtype(column) and _is_short(column)):
         return delimited.number_cells(column.to_numpy(np.float64, na_value=np.nan))
+    if pd.api.types.infer_dtype(cells := np.asarray(column), skipna=False) == "string":
+        texts = cells.tolist()
+        if not may_need_protection(texts) and (plain := delimited.plain_cells(texts, delimiter)):
+            return plain
     codes, distinct = pd.factorize(column)
-    texts = list(map(str, distinct.tolist()))
-    if may_need_protection(texts) or re.search(f'[{delimiter}"\r\n]', "".join(texts)):
-        texts = [text and joined([text], delimiter) for text in texts]
-    return delimited.text_cells(texts, codes)
+    return delimited.text_cells([text and joined([text], delimiter) for text in map(str, distinct.tolist())], codes)
 
 
 def _is_short(whole_numbers: "pd.Series[Any]") -> bool:
