@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import ndtr
+import scipy
 
 from genomerit.compute.arrays import Floats, Indexes
 
@@ -16,7 +16,7 @@ class Scores:
 
     def probabilities(self, means: Floats, variances: Floats | float) -> Floats:
         """(records, classes), for liabilities with these means and variances."""
-        below = ndtr((self.thresholds - means[:, None]) / np.sqrt(np.reshape(variances, (-1, 1))))
+        below = scipy.special.ndtr((self.thresholds - means[:, None]) / np.sqrt(np.reshape(variances, (-1, 1))))
         return np.asarray(np.diff(below, prepend=0, append=1, axis=1))
 
     def slopes(self, means: Floats, variances: Floats | float) -> Floats:

@@ -11,7 +11,7 @@ import pandas as pd
 from genomerit import progress
 from genomerit.compute import executor
 from genomerit.compute.arrays import Array
-from genomerit.compute.jit import kernel
+from genomerit.compute.jit import inline, kernel
 from genomerit.compute.packed import LOW_BITS, PER_WORD, Packed, word_count
 from genomerit.compute.resources import require_memory
 from genomerit.data.genotypes import Genotypes
@@ -21,31 +21,48 @@ from genomerit.formats import files
 from genomerit.formats.genotypes.hints import NO_HINTS, Hints
 
 MAGIC = b"\x6c\x1b\x01"
-_BITS_OF_CODE = np.array([3, 2, 0, 1], np.uint8)
 _PIECE_BYTES = 1 << 21
 _STAGES = ((8, 0x0000FFFF), (4, 0x00FF00FF), (2, 0x0F0F0F0F), (1, 0x33333333))
 
 
+@inline
+def _transpose(tile: Array) -> None:
+    """Each column is 16 × 16 calls of two bits: a square, transposed by swapping ever smaller corners."""
+    for step, mask in _STAGES:
+        shift = np.uint32(2 * step)
+        for k in range(PER_WORD):
+            if not k & step:
+                upper, lower = tile[k], tile[k + step]
+                for i in range(len(upper)):
+                    swap = np.uint32((np.uint32(upper[i] >> shift) ^ lower[i]) & mask)
+                    upper[i], lower[i] = upper[i] ^ np.uint32(swap << shift), lower[i] ^ swap
+
+
 @kernel
-def _transpose(bed: Array, width: int, tile: Array, words: Array) -> None:
-    """Each 16 markers × 16 individuals is a square of 2-bit calls, transposed by swapping ever smaller corners."""
+def _from_bed(bed: Array, width: int, tile: Array, words: Array) -> None:
     for word in range(len(words)):
         for k in range(PER_WORD):
             start, row = (word * PER_WORD + k) * width, tile[k]
             calls = bed[start : start + 4 * len(row)].view(np.uint32)
             for i in range(len(row)):
                 row[i] = (~calls[i] & ~LOW_BITS) | ((calls[i] ^ calls[i] >> 1) & LOW_BITS)  # 0, 1, 2, 3 to 2, 3, 1, 0
-        for step, mask in _STAGES:
-            shift = np.uint32(2 * step)
-            for k in range(PER_WORD):
-                if not k & step:
-                    upper, lower = tile[k], tile[k + step]
-                    for i in range(len(upper)):
-                        swap = np.uint32((np.uint32(upper[i] >> shift) ^ lower[i]) & mask)
-                        upper[i], lower[i] = upper[i] ^ np.uint32(swap << shift), lower[i] ^ swap
+        _transpose(tile)
         target = words[word]
         for i in range(len(target)):
             target[i] = tile[i & 15, i >> 4]
+
+
+@kernel
+def _to_bed(words: Array, tiles: Array) -> None:
+    for word in range(len(words)):
+        tile = tiles[word]
+        for i, calls in enumerate(words[word]):
+            tile[i & 15, i >> 4] = (~calls & ~LOW_BITS) | (~(calls ^ calls >> 1) & LOW_BITS)  # to 3, 2, 0, 1
+        _transpose(tile)
+
+
+def _pieces(calls: Packed) -> list[slice]:
+    return executor.spans(len(calls.words), _PIECE_BYTES // (4 * calls.rows) + 1)
 
 
 def read_bed(path: Path, hints: Hints = NO_HINTS) -> Genotypes:
@@ -70,9 +87,9 @@ def read_bed(path: Path, hints: Hints = NO_HINTS) -> Genotypes:
         with bed.open("rb") as stream:
             stream.seek(len(MAGIC) + piece.start * PER_WORD * width)
             rows[stream.readinto(rows.data) :] = 0xFF  # past the last marker, this reads as code 0
-        _transpose(rows, width, np.empty((PER_WORD, word_count(len(ids))), np.uint32), calls.words[piece])
+        _from_bed(rows, width, np.empty((PER_WORD, word_count(len(ids))), np.uint32), calls.words[piece])
 
-    executor.run(work, executor.spans(len(calls.words), _PIECE_BYTES // (PER_WORD * width) + 1))
+    executor.run(work, _pieces(calls))
     return Genotypes(ids, markers, calls, source=str(bed))
 
 
@@ -120,11 +137,17 @@ def read_bim(path: Path) -> pd.DataFrame:
 
 
 def write_bed(genotypes: Genotypes, path: Path) -> None:
+    calls = genotypes.calls
+
+    def rows(piece: slice) -> bytes:
+        tiles = np.zeros((piece.stop - piece.start, PER_WORD, word_count(calls.rows)), np.uint32)
+        _to_bed(calls.words[piece], tiles)
+        padded = tiles.view(np.uint8).reshape(len(tiles) * PER_WORD, -1)
+        return padded[: calls.columns - piece.start * PER_WORD, : -(-calls.rows // 4)].tobytes()
+
     with path.open("wb") as stream:
         stream.write(MAGIC)
-        for columns in genotypes.pieces():
-            bits = np.pad(_BITS_OF_CODE[genotypes.calls.codes(columns)], ((0, 0), (0, -genotypes.shape[0] % 4)))
-            stream.write((bits[:, 0::4] | bits[:, 1::4] << 2 | bits[:, 2::4] << 4 | bits[:, 3::4] << 6).tobytes())
+        stream.writelines(executor.stream(rows, _pieces(calls)))
     write_bim(genotypes.markers, path.with_suffix(".bim"))
     path.with_suffix(".fam").write_bytes("".join(f"{own}\n" for own in fam_lines(genotypes)).encode())
 
@@ -132,8 +155,9 @@ def write_bed(genotypes: Genotypes, path: Path) -> None:
 def write_bim(markers: pd.DataFrame, path: Path, columns: int = 6) -> None:
     """A PLINK map is the first four columns."""
     order = ["chromosome", "marker", "morgans", "position", "allele", "other_allele"][:columns]
-    bim = markers.replace("", "0").assign(morgans=0)[order]
-    bim.to_csv(path, sep="\t", header=False, index=False, quoting=csv.QUOTE_NONE, lineterminator="\n")
+    bim = markers.assign(morgans="")
+    cells = ([str(own or 0) for own in np.asarray(bim[name]).tolist()] for name in order)
+    path.write_bytes("\n".join([*map("\t".join, zip(*cells, strict=True)), ""]).encode())
 
 
 def fam_lines(genotypes: Genotypes) -> list[str]:
