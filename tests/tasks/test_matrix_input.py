@@ -65,9 +65,9 @@ def test_our_own_files_come_back(built, name):
     assert_allclose(term.dense(), result["additive"][5::2, 5::2], atol=1e-6)
 
 
-def test_a_name_chooses_among_several_and_dominance_is_not_inherited(built):
+def test_dominance_is_not_inherited_and_several_matrices_are_refused(built, herd):
     result, folder = built
-    for source in (f"dominance={folder}", {"dominance": result}, folder / "dominance.npy"):
+    for source in (gm.relationship(herd.genotypes, "dominance"), folder / "dominance.npy"):
         term = read(source, result.ids)
         assert not term.heritable
         assert (term.dense() == result["dominance"]).all()
@@ -103,7 +103,7 @@ def test_rounding_of_a_singular_matrix_is_allowed_but_thresholding_is_not(built)
         (frame(A, ["c", "NA", "c"]), "more than one individual called 'c'"),
         (frame(A).reset_index(), "must hold the same IDs"),
         (A, "a DataFrame with IDs"),
-        ([frame(A), frame(A)], "'matrix' is already in use"),
+        ([frame(A), frame(A)], "'matrix' belongs to another"),
         ({"a:b": frame(A)}, "cannot be called"),
     ],
 )

@@ -16,15 +16,15 @@ from genomerit.formats.spreadsheet_text import restore
 _COLUMNS = ["first ID", "second ID", "value"]
 
 
-def matrix_file(place: Path, name: str | None) -> Path:
-    """The file that a path means. In a folder of several matrices, that is the one called `name`."""
+def matrix_file(place: Path) -> Path:
+    """The file that a path means. It may name a folder of one matrix, or GCTA's files by their prefix."""
     if place.is_dir():
-        held = {own.stem: own for own in sorted(place.glob("*.npy"))}
-        if len(held) == 1 or name in held:
-            return held.get(name or "") or next(iter(held.values()))
+        held = sorted(place.glob("*.npy"))
+        if len(held) == 1:
+            return held[0]
         if not held:
             raise InputError(f"{place} holds no .npy matrix. Give a file, or a folder from `genomerit relationship`.")
-        raise InputError(f"{place} holds the matrices {some(held)}. Give one, such as {next(iter(held.values()))}.")
+        raise InputError(f"{place} holds the matrices {some([own.stem for own in held])}. Give one, as in {held[0]}.")
     gcta = place.with_name(place.name.removesuffix(".id").removesuffix(".grm") + ".grm.bin")
     return gcta if gcta.is_file() and (place.name.endswith(".grm.id") or not place.exists()) else place
 

@@ -63,7 +63,7 @@ def read_matrices(given: Any, taken: Collection[str] = ()) -> list[UserMatrix]:
             raise InputError(f"A matrix cannot be called {name!r}. Use a letter, then letters, digits, - and _.")
         if (name or DEFAULT_NAME) in {*taken, *(own.name for own in matrices)}:
             raise InputError(
-                f"The name {name or DEFAULT_NAME!r} is already in use. Give each matrix its own, as in "
+                f"The name {name or DEFAULT_NAME!r} belongs to another term or column. Choose another, as in "
                 "--matrix kinship=FILE."
             )
         matrix, source, label = _read(source, name)
@@ -91,14 +91,14 @@ def _read(source: Any, name: str | None) -> tuple[Matrix, str, str]:
     """The matrix, what messages call it, and what its maker called it."""
     called = f"the {name} matrix" if name else "the matrix"
     if isinstance(source, str | os.PathLike):
-        file = matrix_file(path(source), name)
+        file = matrix_file(path(source))
         with progress.stage("read"):
             return read_user_matrix(file), str(file), file.name
     if isinstance(source, Relationships):
         held = source.summary["options"]["terms"]
-        if (term := held[0] if len(held) == 1 else name) not in held:
-            raise InputError(f"There are matrices for {some(held)}. Choose one, as in matrix={{{held[0]!r}: result}}.")
-        return Matrix(source.ids, source[str(term)]), called, str(term)
+        if len(held) > 1:
+            raise InputError(f"These relationships hold the matrices {some(held)}. Build them one at a time.")
+        return Matrix(source.ids, source[held[0]]), called, held[0]
     if isinstance(source, pd.DataFrame):
         return checked(_from_frame(source, called), called), called, ""
     raise InputError("A matrix must be a path, a Relationships, or a DataFrame with IDs as its index and columns.")
