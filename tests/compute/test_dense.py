@@ -43,3 +43,10 @@ def test_outer_products_of_any_layout(shape, laid_out, kind, tolerance):
 def test_a_matrix_that_cannot_be_changed_in_place_is_refused():
     with pytest.raises(ValueError, match="C-ordered"):
         dense.factor_in_place(np.asfortranarray(np.eye(12) + 1))
+
+
+def test_independent_columns_prefer_earlier_groups():
+    X = np.random.default_rng(0).normal(size=(20, 9))
+    X[:, 3], X[:, 4], X[:, 7] = X[:, 0] - X[:, 2], 0, X[:, 1] + X[:, 5]
+    groups = [slice(0, 3), slice(3, 5), slice(5, 5), slice(5, 7), slice(7, 9)]
+    assert dense.independent_columns(X.T @ X, groups, 1e-9).tolist() == [0, 1, 2, 5, 6, 8]

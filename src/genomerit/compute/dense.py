@@ -90,6 +90,15 @@ def log_determinant(factor: Array) -> float:
     return 2 * float(np.log(factor.diagonal().astype(np.float64)).sum())
 
 
+def pivoted_factor(matrix: Array, tolerance: float) -> tuple[Array, Indexes]:
+    """The Cholesky factor of as many columns as have a pivot above `tolerance`, and those columns. Spoils `matrix`."""
+    if matrix.diagonal().max(initial=0) <= tolerance:  # pstrf does not test its first pivot
+        return matrix[:0, :0], np.empty(0, np.intp)
+    with _one_thread() if len(matrix) > triangles.MOST_THREADED_ROWS else nullcontext():  # it calls syrk
+        factor, pivots, rank, _ = _lapack("pstrf", matrix)(matrix.T, tol=tolerance, overwrite_a=1)
+    return factor.T[:rank, :rank], pivots[:rank].astype(np.intp) - 1
+
+
 def independent_columns(gram: Array, groups: list[slice], tolerance: float) -> Indexes:
     """A largest set of linearly independent columns, given their Gram matrix, that prefers earlier groups.
 
@@ -104,10 +113,8 @@ def independent_columns(gram: Array, groups: list[slice], tolerance: float) -> I
         if explained.size:
             explained = solve_factor(factor, explained)
             rest = rest - cross_product(explained)
-        if len(columns) and rest.diagonal().max() > tolerance:  # pstrf does not test its first pivot
-            with _one_thread() if len(rest) > triangles.MOST_THREADED_ROWS else nullcontext():  # it calls syrk
-                own, pivots, rank, _ = _lapack("pstrf", rest)(rest, tol=tolerance, lower=1)
-            chosen = pivots[:rank] - 1
-            factor = np.block([[factor, np.zeros((len(kept), rank))], [explained[:, chosen].T, own[:rank, :rank]]])
+        own, chosen = pivoted_factor(np.array(rest, order="C"), tolerance)
+        if rank := len(chosen):
+            factor = np.block([[factor, np.zeros((len(kept), rank))], [explained[:, chosen].T, own]])
             kept = np.concatenate([kept, columns[chosen]])
     return np.sort(kept)
