@@ -18,7 +18,7 @@ from genomerit.compute.labelled import UNKNOWN, LabelMatrix, sum_by_label
 from genomerit.compute.packed import MISSING, Packed
 from genomerit.compute.sweep import GROUP, Columns, Draws, FloatColumns, ListedColumns, PackedColumns, Workspace
 
-_FEW_GAPS = 0.05  # the share of missing calls below which a list of them is quicker than a pass over their plane
+_FEW_GAPS = 0.025  # the share of missing calls below which a list of them is quicker than a pass over their plane
 _MOST_LISTED_GAPS = 1 << 16  # so that their int32 sums cannot overflow
 _COMMON = 0.03  # mean copies of a label above which packed codes are quicker than a list of its rows
 
