@@ -21,6 +21,7 @@ SIZES = {
     "mice": None,
     "wide": (1217, 671_220, 0),
     "tall": (20_000, 10_000, 0),
+    "gvchap": (7549, 82_128, 0),
     "missing": (2000, 20_000, 0.1),
     "levels": (10_000, 2000, 0),
     "traits": (1000, 50_000, 0),
@@ -54,6 +55,7 @@ def add_arguments(parser):
     parser.add_argument("--mice", type=Path, metavar="DIR", help="the folder with mice.bed and phenotypes.csv")
     parser.add_argument("--shrink", type=int, default=1, help="divide the numbers of individuals and levels by this")
     parser.add_argument("--gaston", action="store_true", help="time it too: minutes on all but the smallest shapes")
+    parser.add_argument("--runs", type=int, default=1, help="report the last of so many: a first run may compile")
     parser.add_argument("--alone", action="store_true", help="time no peer")
 
 
@@ -95,8 +97,10 @@ def survey(shape, case, arguments, scratch):
     }
     wanted = {*arguments.commands, *(["fit"] if "predict" in arguments.commands else [])}
     for name in (own for own in COMMANDS if own in wanted and not (shape in MODELS_ONLY and own in plink)):
-        before = processor_seconds()
-        timing = harness.timed(sys.executable, "-m", "genomerit", *ours[name], "--quiet")
+        for _ in range(arguments.runs):
+            (scratch / "genotypes.vcf.gz").unlink(missing_ok=True)
+            before = processor_seconds()
+            timing = harness.timed(sys.executable, "-m", "genomerit", *ours[name], "--quiet")
         used, label = processor_seconds() - before, f"{shape}: {name}"
         harness.row(label, f"{timing.seconds:.2f} s", f"{used:.1f} s of processor, {timing.gigabytes:.2f} GB")
         if name != "convert":
