@@ -58,7 +58,7 @@ def test_row_order_and_missing_parent_rows_do_not_matter():
     "text",
     [
         "1 0 0\n2 0 0\n3 1 2\n4 1 0\n5 4 3\n",
-        "1,,\n2,,\n3,1,2\n4,1,\n5,4,3\n",
+        "My herd,,\n1,,\n2,,\n3,1,2\n4,1,\n5,4,3\n",
         "# my herd\n5\t4\t3\n4\t1\t-7\n3\t1\t2\n",
         "Herd book;;\n\nDam ID;Animal;Sire ID\n3;5;4\nNA;4;1\n2;3;1\n",
         ",id,sire,dam\n0,3,1.0,2.0\n1,4,1.0,\n2,5,4.0,3.0\n",
@@ -88,6 +88,7 @@ def test_fam_files_and_chosen_columns(read):
         ("id,sire,dam\n8.4E+14,1,2\n", "spreadsheet has rounded"),
         ("id,sire,weight\n1,2,3\n", "--pedigree-columns"),
         ("1 0 0\n2 1\n3 1 2\n", "line 2: there are 2 cells"),
+        ("id,sire,dam\n1,#REF!,2\n", "line 2, column 'sire'.*spreadsheet's error"),
         ("", "pedigree.txt"),
     ],
 )
@@ -102,6 +103,10 @@ def test_faults_are_reported_with_their_lines(read, text, message):
         ("id,sire,dam\nc,a,b\nd,b,c\n", "both sire and dam: 'b'"),
         ("id,sire,dam,sex\na,,,F\nc,a,b,M\n", "females as sires: 'a'"),
         ("id,sire,dam,born\na,,,13/02/2020\nc,a,b,01/02/2020\n", "born before a parent: 'c'"),
+        ("id,sire,dam,born\na,,,13 Feb 2020\nc,a,b,20200201\n", "born before a parent: 'c'"),
+        ("id,sire,dam,born\na,,,43000\n", "'43000' were not used"),
+        ("id,sire,dam\n007,,\nc,7,b\n", "'7' and '007'"),
+        ("id,sire,dam\na,-1,-2\n", "--parent-groups codes"),
         ("id,sire,dam,born\na,,,2020-02-13\nc,a,a,2020\n", None),
     ],
 )
@@ -116,6 +121,8 @@ def test_group_fractions(read):
     assert coded.groups == ("-1", "-2")
     assert_allclose(coded.group_fractions(), [[0.5, 0.5], [0.5, 0], [0.5, 0.25], [0.25, 0.625]])
     assert_allclose(coded.group_values(np.array([2.0, 8])), coded.group_fractions() @ [2, 8])
+    named = read("id,sire,dam\n1,G1,G2\n2,G1,0\n3,1,2\n4,3,G2\n", parent_groups="unlisted")
+    assert_allclose(named.group_fractions(), coded.group_fractions())
     by_column = read("id,sire,dam,origin\na,,,x\nb,a,rowless,y\n", parent_groups="origin")
     assert_allclose(by_column.group_fractions(by_column.positions(["a", "b"])), [[1, 0], [0.5, 0.5]])
 

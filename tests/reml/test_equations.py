@@ -4,12 +4,13 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 from pedigrees import random_pedigree, single_step
-from scipy import sparse
+from scipy import linalg, sparse
 
 from genomerit.compute.sparse_factor import Analysis, SparseFactor
-from genomerit.errors import InputError
+from genomerit.data.pedigree import Pedigree
 from genomerit.model.problem import Environments, Problem, RandomEffect
 from genomerit.reml import estimator
+from genomerit.reml.equations.propagation import Propagation
 from genomerit.reml.equations.solver import EquationSolver, suits
 from genomerit.terms.fixed import FixedCoding, Predictors
 from genomerit.terms.pedigree import PedigreeTerm
@@ -79,7 +80,7 @@ def test_the_equations_give_the_dense_answers(features):
     problems = model(*features)
     assert suits(*problems)
     expected = estimator.estimate_jointly(problems, None, None, True)
-    for found, own in zip(EquationSolver.of(problems, None).estimate(None, None, True), expected, strict=True):
+    for found, own in zip(EquationSolver(problems, estimating=True).estimate(None, None, True), expected, strict=True):
         assert found.diagnostics["converged"]
         assert found.diagnostics["at_boundary"] == own.diagnostics["at_boundary"]
         assert_allclose(found.diagnostics["log_likelihood"], own.diagnostics["log_likelihood"], atol=1e-7)
@@ -90,18 +91,16 @@ def test_the_equations_give_the_dense_answers(features):
         for name, reliabilities in own.reliabilities.items():
             assert_allclose(found.reliabilities[name], reliabilities, atol=1e-5)
     known = variances_of(expected)
-    for found, own in zip(EquationSolver.of(problems, known, False).estimate(known, None, True), expected, strict=True):
+    for found, own in zip(EquationSolver(problems, False, False).estimate(known, None, True), expected, strict=True):
         assert_same_solutions(found, own, 1e-6)
         assert found.diagnostics["reliabilities"] == "approximate"
 
 
-def test_what_does_not_suit_is_refused():
+def test_a_singular_g_does_not_suit():
     (problem,) = model()
     singular = single_step(random_pedigree(SIZE, 0), 50, 0, blend=0, tuning="none")[0]
     effects = (RandomEffect(singular, problem.effects[0].levels),)
     assert not suits(Problem(**{**vars(problem), "effects": effects}))
-    with pytest.raises(InputError, match="--variances"):
-        EquationSolver.of([problem], None, exact=False)
 
 
 @pytest.mark.parametrize(("size", "last"), [(1, 0), (30, 30), (700, 0), (700, 40)])
@@ -116,3 +115,25 @@ def test_the_sparse_factor_and_its_selected_inverse(size, last):
     assert_allclose(factor.log_determinant, np.linalg.slogdet(whole)[1])
     assert_allclose(factor.inverse_at(*entries), np.linalg.inv(whole)[entries], atol=1e-12)
     assert SparseFactor.of(-matrix) is None
+
+
+@pytest.mark.parametrize("features", [("single-step",), ("joint", "repeats")], ids=str)
+def test_approximate_reliabilities_follow_the_exact_ones(features):
+    problems, rng = model(*features), np.random.default_rng(0)
+    known = {name: np.eye(len(problems)) + rng.uniform(0, 0.5) for name in problems[0].variance_names}
+    exact, rough = (
+        EquationSolver(problems, False, own).candidate_reliabilities(known, 0).by_trait[0]["breeding_value"]
+        for own in (True, False)
+    )
+    assert np.corrcoef(exact, rough)[0, 1] > 0.97
+    assert abs(np.mean(rough - exact)) < 0.03
+
+
+def test_propagation_is_exact_without_loops():
+    """Full sibs, half sibs, a single known parent and a selfed plant, with two effects each."""
+    sires, dams = np.array([-1, -1, -1, 0, 0, 0, 3, 5, 5]), np.array([-1, -1, -1, 1, 1, 2, -1, 5, 5])
+    pedigree, roots = Pedigree(np.arange(9), sires, dams), np.random.default_rng(0).normal(size=(9, 2, 1))
+    information = roots @ roots.transpose(0, 2, 1)
+    errors = np.linalg.inv(np.kron(pedigree.inverse.toarray(), np.eye(2)) + linalg.block_diag(*information))
+    expected = [errors[k : k + 2, k : k + 2] for k in range(0, 18, 2)]
+    assert_allclose(Propagation(pedigree, 2).errors(information, 4), expected, atol=1e-12)

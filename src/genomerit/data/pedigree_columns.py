@@ -13,8 +13,8 @@ from genomerit.data.pedigree_rows import PedigreeRows
 from genomerit.data.table import MISSING_WORDS, Table
 from genomerit.errors import InputError, some
 
-GROUP_CODES = "codes"
-"""For `groups`: negative numbers in the parents' columns name the unknown-parent groups."""
+CODES, UNLISTED = "codes", "unlisted"
+"""Unknown-parent groups that stand in the parents' columns: negative numbers, or any name without a row."""
 
 _HEADINGS = {
     "id": "id iid animal individual ind indiv progeny offspring calf child genotype line clone tree variety sample "
@@ -28,14 +28,20 @@ _AFFIXES = r"(?:id)?(?:{})(?:id|no|nr|number|name|code|tag)?"
 _UNKNOWN_WORDS = MISSING_WORDS | {"*", "unknown", "unk", "none", "missing"}
 _ZERO = re.compile(r"0+([.,]0+)?")
 _NEGATIVE = re.compile(r"[-−]\d+([.,]0+)?")
-_WHOLE_FLOAT = re.compile(r"\d+[.,]0+")
-_ROUNDED = re.compile(r"\d([.,]\d+)?[eE]\+\d\d")
+_WHOLE_FLOAT = re.compile(r"\d+[.,]00?")
+_DAMAGED = {
+    re.compile(
+        r"\d([.,]\d+)?[eE]\+\d\d"
+    ): "looks like an ID that a spreadsheet has rounded. Export the column as text.",
+    re.compile(r"#[A-Z/0]+[!?]|#{3,}"): "is a spreadsheet's error. Correct it, or leave the cell empty.",
+}
 _SEXES = {
     **dict.fromkeys(["m", "male", "1", "1.0", "bull", "steer", "ram", "boar", "stallion", "buck"], MALE),
     **dict.fromkeys(["f", "female", "2", "2.0", "cow", "heifer", "ewe", "sow", "gilt", "mare", "doe"], FEMALE),
 }
 _YEAR_FIRST = re.compile(r"(\d{4})(?:[-/.](\d\d?)[-/.](\d\d?)(?:[ T].*)?|(\d\d)(\d\d)|\.0)?")
 _YEAR_LAST = re.compile(r"(\d\d?)[-/.](\d\d?)[-/.](\d{4})(?: .*)?")
+_MONTH_NAMED = re.compile(r"(\d\d?[- ][a-z]{3,}|[a-z]{3,} \d\d?,?)[- ]\d{4}", re.IGNORECASE)
 
 
 def headed(names: Sequence[str], role: str) -> list[str]:
@@ -46,32 +52,38 @@ def headed(names: Sequence[str], role: str) -> list[str]:
 
 
 def pedigree_rows(table: Table, columns: Sequence[str] = (), groups: str | None = None) -> PedigreeRows:
-    """`columns` names the individual's, the sire's and the dam's. `groups` is a column's name or `GROUP_CODES`."""
+    """`columns` names the individual's, the sire's and the dam's. `groups` is a column, `CODES` or `UNLISTED`."""
     names = list(columns) or _find_columns(table)
     if len(names) != 3:
         raise InputError("--pedigree-columns needs three different names: the individual's, the sire's and the dam's.")
-    (ids, own_codes), (sires, sire_groups), (dams, dam_groups) = (_identifiers(table, name) for name in names)
+    ids, own_codes = _identifiers(table, names[0])
+    parents, codes = np.stack([_identifiers(table, name, ids) for name in names[1:]], axis=1)
     kept = ids != ""
     table.refuse(
         names[0],
-        ~kept & ((sires != "") | (dams != "") | (own_codes == "")),
+        ~kept & (np.any(parents != "", axis=0) | (own_codes == "")),
         "cannot be an individual's ID, since it means an unknown parent. Give it another ID, or remove the row.",
     )
     if not kept.any():
         raise InputError(f"{table.source} lists no individuals.")
-    if groups is None:
-        sire_groups = dam_groups = np.full(len(table), "", object)
-    elif groups != GROUP_CODES or groups in table.names:
-        sire_groups = dam_groups = table.levels(groups)
-    if groups and not np.any((sire_groups != "") | (dam_groups != "")):
-        cause = "no parent is a negative number" if groups == GROUP_CODES else "that column is empty"
+    labels, ignored = np.full(parents.shape, "", object), len(set(codes[codes != ""]))
+    if groups == CODES:
+        labels, ignored = codes, 0
+    elif groups == UNLISTED:
+        unlisted = ~pd.Index(parents.ravel(), dtype=object).isin(ids).reshape(parents.shape)
+        labels, parents, ignored = np.where(unlisted, parents + codes, ""), np.where(unlisted, "", parents), 0
+    elif groups:
+        labels[:] = table.levels(groups)
+    if groups and np.all(labels == ""):
+        cause = {CODES: "no parent is a negative number", UNLISTED: "every parent has a row"}.get(groups, "it is empty")
         raise InputError(f"--parent-groups {groups} finds no groups in {table.source}: {cause}.")
     others = [name for name in table.names if name not in names]
     sexes = sexes_in(table, sex[0]) if (sex := headed(others, "sex")) else np.full(len(table), "")
     births = _births(table, birth[0]) if (birth := headed(others, "birth")) else np.full(len(table), np.nan)
-    parts = (ids, sires, dams, table.lines), (sexes, births, sire_groups, dam_groups)
-    ids, sires, dams, lines = (own[kept] for own in parts[0])
-    return PedigreeRows(ids, sires, dams, lines, table.source, *(own[kept] for own in parts[1]))
+    (sires, dams), (sire_groups, dam_groups), lines = parents[:, kept], labels[:, kept], table.lines[kept]
+    return PedigreeRows(
+        ids[kept], sires, dams, lines, table.source, sexes[kept], births[kept], sire_groups, dam_groups, ignored
+    )
 
 
 def _find_columns(table: Table) -> list[str]:
@@ -110,7 +122,7 @@ def _matching(cells: Array, test: Callable[[str], object]) -> Mask:
     return np.fromiter((bool(test(cell)) for cell in cells), np.bool_, len(cells))
 
 
-def _identifiers(table: Table, name: str) -> tuple[Array, Array]:
+def _identifiers(table: Table, name: str, listed: Array | None = None) -> tuple[Array, Array]:
     """A column's IDs, with '' for unknown, and the negative codes that stood for some of those."""
     codes, cells = pd.factorize(table.text(name))
     odd = np.flatnonzero(_matching(cells, lambda cell: not cell.isalnum() or cell[0] == "0" or cell.isalpha()))
@@ -119,16 +131,14 @@ def _identifiers(table: Table, name: str) -> tuple[Array, Array]:
     unknown[odd] = negative[odd] | _matching(
         cells[odd], lambda own: own.lower() in _UNKNOWN_WORDS or _ZERO.fullmatch(own)
     )
-    if (rounded := _matching(cells[odd], _ROUNDED.fullmatch)).any():
-        table.refuse(
-            name,
-            np.isin(codes, odd[rounded]),
-            "looks like a long ID that a spreadsheet has rounded. Export the column again as text.",
-        )
+    for damage, complaint in _DAMAGED.items():
+        if (damaged := _matching(cells[odd], damage.fullmatch)).any():
+            table.refuse(name, np.isin(codes, odd[damaged]), complaint)
     groups = np.full(len(cells), "", object)
     groups[negative] = ["-" + re.split("[.,]", cell[1:])[0] for cell in cells[negative]]
     # A column of numbers with gaps is saved by pandas as 12.0, which would no longer match the ID 12.
-    if all(_WHOLE_FLOAT.fullmatch(cell) for cell in cells[~unknown]):
+    floated = all(_WHOLE_FLOAT.fullmatch(cell) for cell in cells[~unknown])
+    if floated and (listed is None or set(listed).isdisjoint(cells[~unknown])):
         cells = np.array([re.split("[.,]", cell)[0] for cell in cells], object)
     return np.where(unknown, "", cells)[codes], groups[codes]
 
@@ -145,11 +155,18 @@ def _births(table: Table, name: str) -> Floats:
     codes, cells = pd.factorize(table.text(name))
     parts = np.zeros((len(cells), 3), np.intp)
     year_last = np.zeros(len(cells), np.bool_)
+    unread = []
     for k, cell in enumerate(cells):
         if found := _YEAR_FIRST.fullmatch(cell):
             parts[k] = [*map(int, filter(None, found.groups())), 0, 0][:3]
         elif found := _YEAR_LAST.fullmatch(cell):
             parts[k], year_last[k] = [int(found[3]), int(found[2]), int(found[1])], True
+        elif _MONTH_NAMED.fullmatch(cell) and not pd.isna(date := pd.to_datetime(cell, errors="coerce")):
+            parts[k] = date.year, date.month, date.day
+        elif not _ZERO.fullmatch(cell) and cell.lower() not in _UNKNOWN_WORDS:
+            unread.append(cell)
+    if unread:
+        progress.warn(f"{table.source}: births such as {some(unread, 2)} were not used. Write them as 2021-06-30.")
     may_be_month = [bool(np.all(own <= 12)) for own in parts[year_last, 1:].T]
     if may_be_month[0] == may_be_month[1]:
         parts[year_last, 1:] = 0

@@ -10,6 +10,7 @@ from genomerit.compute import descent
 from genomerit.compute.arrays import Array, Floats, Indexes, Mask
 from genomerit.data.markers import natural_key
 from genomerit.data.pedigree import FEMALE, MALE, UNKNOWN, Pedigree
+from genomerit.data.records import near_misses
 from genomerit.errors import InputError, some
 
 _LONGEST_LOOP_SHOWN = 12
@@ -29,6 +30,8 @@ class PedigreeRows:
     sire_groups: Array
     """The group of the row's sire, if he is unknown or has no row."""
     dam_groups: Array
+    ignored_codes: int = 0
+    """How many different negative parents were read as merely unknown."""
 
     def __len__(self) -> int:
         return len(self.ids)
@@ -46,6 +49,11 @@ class PedigreeRows:
         if listed < len(own):
             repeated = ids[np.bincount(own, minlength=len(ids)) > 1]
             progress.warn(f"{self.source} repeats {some(repeated, 3)}. The rows do not conflict, and were merged.")
+        if examples := near_misses(ids[listed:], ids[:listed]).partition("such as")[2]:
+            progress.warn(
+                f"{self.source} has parents without a row whose IDs nearly match one with a row, such as{examples}"
+                "IDs must match exactly, so these count as different individuals."
+            )
         groups, sire_groups, dam_groups = self._groups(own, named, sires, dams)
         sexes = _by_animal(own, self.sexes, self.sexes != "", len(ids), "")
         births = _by_animal(own, self.births, ~np.isnan(self.births), len(ids), np.nan)

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from itertools import islice
+from itertools import dropwhile, islice
 from pathlib import Path
 
 import numpy as np
@@ -69,6 +69,7 @@ def _is_title(cells: list[str], top: list[list[str]]) -> bool:
 
 def _headless(rows: list[layout.Row], path: Path, numbered: bool) -> Table:
     rows = [row for row in rows if not layout.is_comment(row[1], 3) and row[1][0] != "#"]
+    rows = list(dropwhile(lambda row: " " in row[1][0] and not any(row[1][1:]), rows))  # titles
     widths = Counter(len(cells) for _, cells in rows)
     width = max(widths, key=lambda own: (widths[own], own), default=0)
     if width < 3:

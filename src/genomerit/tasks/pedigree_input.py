@@ -35,6 +35,11 @@ def pedigree_from(source: Any, options: PedigreeFileOptions | None = None) -> Pe
     rows = pedigree_rows_from(source, options)
     with progress.stage("read"):
         pedigree = rows.pedigree()
+    if rows.ignored_codes > 1 and isinstance(options, PedigreeOptions):
+        progress.warn(
+            f"{rows.source} has {rows.ignored_codes:,} different negative parents, which were all read as unknown. "
+            "If they are groups, give --parent-groups codes."
+        )
     groups = f" and {len(pedigree.groups):,} unknown-parent groups" if pedigree.groups else ""
     progress.say(f"Read a pedigree of {len(pedigree):,} individuals{groups} from {pedigree.source}.")
     progress.count("pedigree", len(pedigree))

@@ -12,12 +12,13 @@ from scipy import sparse
 
 from genomerit.compute import dense
 from genomerit.compute.arrays import Floats, Indexes, ratio
+from genomerit.reml.equations.iteration import iterate
 from genomerit.reml.equations.model import Equations, Weights, block_matrix
 from genomerit.reml.equations.propagation import Propagation, inverse
 from genomerit.terms.pedigree import PedigreeTerm
 from genomerit.terms.single_step import SingleStepTerm
 
-_ROUNDS = 3
+_ROUNDS, _MEAN_TOLERANCE = 3, 1e-5
 _MATCHING_STEPS, _DAMPING = 12, 0.7
 
 
@@ -26,7 +27,9 @@ def approximate_reliabilities(equations: Equations, weights: Weights) -> Floats:
     (structure,) = equations.genetic
     term = equations.system.random[structure].term
     assert isinstance(term, PedigreeTerm)
-    own = _own_information(equations, weights, structure)[np.argsort(term.positions)]
+    unknowns = equations.unknowns(structure, np.arange(term.size))
+    own = _own_information(equations, weights, unknowns)
+    shared, own = _errors_of_the_mean(equations, own, unknowns), own[np.argsort(term.positions)]
     spreading, variances = Propagation(term.pedigree, own.shape[-1]), (1 + term.pedigree.inbreeding)[:, None, None]
     errors = spreading.errors(own, _ROUNDS)
     if isinstance(term, SingleStepTerm):
@@ -38,7 +41,7 @@ def approximate_reliabilities(equations: Equations, weights: Weights) -> Floats:
         own[anchors] = _mapped(own[anchors] + _information_behind(genomic, among, len(kept), places, plain) - plain)
         errors = spreading.errors(own, _ROUNDS)
         errors[anchors] = genomic
-    return np.asarray(np.eye(own.shape[-1]) - errors / variances)[term.positions]
+    return _mapped(np.eye(own.shape[-1]) - (errors[term.positions] + shared) / variances[term.positions])
 
 
 def _mapped(matrices: Floats, function: Callable[[Floats], Floats] = lambda values: values) -> Floats:
@@ -53,9 +56,8 @@ def _diagonal_blocks(matrix: sparse.csr_array, unknowns: Indexes) -> Floats:
     return np.array([[matrix[left][:, right].diagonal() for right in unknowns] for left in unknowns]).transpose(2, 0, 1)
 
 
-def _own_information(equations: Equations, weights: Weights, structure: int) -> Floats:
+def _own_information(equations: Equations, weights: Weights, unknowns: Indexes) -> Floats:
     """Each kind of other effect adds its noise to an animal's records, as it would if it were the only kind."""
-    unknowns = equations.unknowns(structure, np.arange(equations.system.random[structure].term.size))
     whole = _diagonal_blocks(weights.information, unknowns)
     beside = sparse.csr_array(weights.information - block_matrix(unknowns.T, whole, equations.starts[-1]))
     rows, root = [beside[own] for own in unknowns], _mapped(whole, np.sqrt)
@@ -76,6 +78,25 @@ def _other_errors(equations: Equations, weights: Weights) -> Iterator[sparse.csr
         unknowns = equations.unknowns(k, np.arange(own.term.size))
         blocks = _diagonal_blocks(weights.information, unknowns) + np.eye(len(unknowns))
         yield block_matrix(unknowns.T, inverse(blocks), size)
+
+
+def _errors_of_the_mean(equations: Equations, own: Floats, unknowns: Indexes) -> Floats:
+    """Records cannot tell a shift of all the values from the intercept, which own information E does not show.
+
+    The errors gain B(ΣE(I − B))⁻¹Bᵀ, where (E + I ⊗ K⁻¹)B = E1: how each value follows a shift of every record.
+    """
+    information = block_matrix(unknowns.T, own, equations.starts[-1])
+    diagonal, responses = information.diagonal() + equations.prior_diagonal(), np.empty_like(own)
+    for k, shifted in enumerate(unknowns):
+        solved, _ = iterate(
+            lambda vector: information @ vector + equations.apply_prior(vector),
+            lambda vector: ratio(vector, diagonal),
+            information[:, shifted].sum(axis=1),
+            _MEAN_TOLERANCE,
+        )
+        responses[:, :, k] = solved[unknowns.T]
+    variance = np.linalg.pinv(np.sum(own - own @ responses, axis=0), hermitian=True)
+    return np.asarray(responses @ variance @ responses.transpose(0, 2, 1))
 
 
 def _information_behind(errors: Floats, among: Propagation, size: int, places: Indexes, start: Floats) -> Floats:

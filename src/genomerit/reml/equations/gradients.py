@@ -1,21 +1,18 @@
 """The backend for equations too large to factor: preconditioned conjugate gradients, at known variances."""
 
-from collections.abc import Callable
 
 import numpy as np
 from scipy import sparse
-from scipy.linalg import blas
 
-from genomerit import progress
 from genomerit.compute.arrays import Floats, Indexes
 from genomerit.compute.sparse_factor import SparseFactor
 from genomerit.errors import InputError
 from genomerit.reml.equations.approximation import approximate_reliabilities
+from genomerit.reml.equations.iteration import iterate
 from genomerit.reml.equations.model import Equations, Weights
 from genomerit.terms.pedigree import PedigreeTerm
 
 _TOLERANCE = 1e-10  # values are made from the residuals by K, which magnifies their error
-_MOST_STEPS = 20_000
 
 
 class GradientBackend:
@@ -39,44 +36,19 @@ class GradientBackend:
         return np.nan
 
     def project(self, vectors: Floats) -> Floats:
-        weights = self._weights
-        solved = np.column_stack([self._solve(own) for own in (weights.weighted.T @ vectors).T])
+        weights, equations, fixed = self._weights, self._equations, self._equations.starts[0]
+        diagonal = weights.design.multiply(weights.weighted).sum(axis=0) + equations.prior_diagonal()
+
+        def multiply(vector: Floats) -> Floats:
+            return np.asarray(weights.weighted.T @ (weights.design @ vector) + equations.apply_prior(vector))
+
+        def precondition(vector: Floats) -> Floats:
+            return np.append(self._fixed.solve(vector[:fixed]), vector[fixed:] / diagonal[fixed:])
+
+        solved = np.empty((len(diagonal), vectors.shape[1]))
+        for k, target in enumerate((weights.weighted.T @ vectors).T):
+            solved[:, k], self.steps = iterate(multiply, precondition, target, _TOLERANCE)
         return np.asarray(weights.residual_inverse @ (vectors - weights.design @ solved))
-
-    def _multiply(self, vector: Floats) -> Floats:
-        product = self._weights.weighted.T @ (self._weights.design @ vector) + self._equations.prior @ vector
-        for term, run in self._equations.genotyped:
-            product[run] += blas.dsymv(1, term.corner.matrix.T, vector[run])
-        return np.asarray(product)
-
-    def _preconditioner(self) -> Callable[[Floats], Floats]:
-        """The fixed effects' own block, and the diagonal elsewhere."""
-        weights, fixed = self._weights, self._equations.starts[0]
-        diagonal = weights.design.multiply(weights.weighted).sum(axis=0) + self._equations.prior.diagonal()
-        for term, run in self._equations.genotyped:
-            diagonal[run] += term.corner.matrix.diagonal()
-        return lambda vector: np.append(self._fixed.solve(vector[:fixed]), vector[fixed:] / diagonal[fixed:])
-
-    def _solve(self, target: Floats) -> Floats:
-        precondition, solution, residual = self._preconditioner(), np.zeros(len(target)), target.copy()
-        direction = precondition(residual)
-        start = size = blas.ddot(residual, direction)
-        with progress.bar("Solving the equations, step") as advance:
-            for self.steps in range(_MOST_STEPS):
-                if size <= _TOLERANCE**2 * start:
-                    return solution
-                image = self._multiply(direction)
-                length = size / blas.ddot(direction, image)
-                solution += length * direction
-                residual -= length * image
-                guess = precondition(residual)
-                size, before = blas.ddot(residual, guess), size
-                direction = guess + size / before * direction
-                advance(1)
-        raise InputError(
-            f"The mixed-model equations were not solved in {_MOST_STEPS:,} steps. Is the residual variance tiny beside "
-            "the others, or --blend near zero?"
-        )
 
     def traces(self) -> Floats:
         raise InputError("Conjugate gradients cannot estimate variances. Give them with --variances.")

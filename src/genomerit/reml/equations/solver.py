@@ -1,18 +1,17 @@
 """Which models the equations suit, what they cost, and whether they are factored or iterated on."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Self
 
 import numpy as np
 
 from genomerit import progress
 from genomerit.compute.resources import require_memory, spare_memory
 from genomerit.compute.sparse_factor import Analysis
-from genomerit.errors import InputError, some
+from genomerit.errors import some
 from genomerit.model.estimate import Estimate
-from genomerit.model.problem import Problem
+from genomerit.model.problem import MATERNAL, Problem
 from genomerit.reml import estimator
 from genomerit.reml.backend import Backend
 from genomerit.reml.equations.direct import DirectBackend, analyse
@@ -48,12 +47,6 @@ class EquationSolver:
     """Whether variances are to be estimated, which takes the factor."""
     wanted_exact: bool | None = None
     """None leaves the choice between factoring and iterating to the size of the equations."""
-
-    @classmethod
-    def of(cls, problems: Sequence[Problem], known: object, exact: bool | None = None) -> Self:
-        if exact is False and known is None:
-            raise InputError("Conjugate gradients cannot estimate variances. Give them with --variances.")
-        return cls(problems, known is None, exact)
 
     @property
     def _term(self) -> PedigreeTerm:
@@ -131,46 +124,45 @@ class EquationSolver:
         if self.estimating:
             remedy = "Estimate the variances on part of the records and their pedigree, and give them with --variances."
         require_memory(self.memory_needed(with_reliabilities), work, remedy)
-        return DirectBackend(self.equations, self._analysis) if self.exact else GradientBackend(self.equations)
+        if self.exact:
+            return DirectBackend(self.equations, self._analysis)
+        if with_reliabilities:
+            self._say_approximate()
+        return GradientBackend(self.equations)
 
-    def estimate(
+    def solve(
         self, known: estimator.Known | None, max_iterations: int | None, with_reliabilities: bool
-    ) -> list[Estimate]:
-        with progress.stage("variances"):
-            backend = self._backend(with_reliabilities)
-            solution = estimator.solve(self._seen, backend, known, max_iterations)
+    ) -> estimator.Solution:
+        """Reliabilities must be asked with the solution's own problems."""
+        backend = self._backend(with_reliabilities)
+        solution = estimator.solve(self._seen, backend, known, max_iterations)
         solution.diagnostics.update(solver="equations", unknowns=int(self.equations.starts[-1]))
         if isinstance(backend, GradientBackend):
             solution.diagnostics.update(solver="conjugate gradients", steps=backend.steps, log_likelihood=None)
             if with_reliabilities:
                 solution.diagnostics.update(reliabilities="approximate")
-            self._say_approximate(with_reliabilities)
+        return solution
+
+    def estimate(
+        self, known: estimator.Known | None, max_iterations: int | None, with_reliabilities: bool
+    ) -> list[Estimate]:
+        with progress.stage("variances"):
+            solution = self.solve(known, max_iterations, with_reliabilities)
         return estimator.estimates_of(solution, with_reliabilities)
 
     def candidate_reliabilities(self, known: estimator.Known, first: int) -> Reliabilities:
         """Of the individuals from `first` on."""
-        backend = self._backend(with_reliabilities=True)
-        if not self.exact:
-            self._say_approximate(with_reliabilities=True)
-        estimator.at_known(self._seen, backend, known)
-        return reliabilities(self._seen, backend, np.arange(first, self._term.size))
+        solution = self.solve(known, None, with_reliabilities=True)
+        return reliabilities(solution.problems, solution.backend, np.arange(first, self._term.size))
 
     @property
     def _seen(self) -> Sequence[Problem]:
         """The problems whose K's diagonal the backend's `explained` is a share of."""
         return self.problems if self.exact else self._without_genotypes
 
-    def _say_approximate(self, with_reliabilities: bool) -> None:
-        lacking = "reliabilities are approximate and " if with_reliabilities else ""
+    def _say_approximate(self) -> None:
+        subject, maternal = some([own.trait for own in self.problems]), MATERNAL in self.problems[0].sums
         progress.warn(
-            f"{some([own.trait for own in self.problems])}: the equations were solved by conjugate gradients, so "
-            f"{lacking}fixed effects have no standard errors."
+            f"{subject}: the equations are solved by conjugate gradients, so reliabilities are approximate"
+            f"{', and with maternal effects they run high' if maternal else ''}. Breeding values are not affected."
         )
-
-
-def estimate(
-    problem: Problem, known: Mapping[str, float] | None, max_iterations: int | None, with_reliabilities: bool
-) -> Estimate:
-    """As `estimator.estimate`, for a problem that `suits` the equations."""
-    solver = EquationSolver.of([problem], known)
-    return solver.estimate(estimator.as_matrices(known), max_iterations, with_reliabilities)[0]

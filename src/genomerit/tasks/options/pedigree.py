@@ -17,7 +17,10 @@ class PedigreeFileOptions(Options):
 @dataclass(frozen=True, kw_only=True)
 class PedigreeOptions(PedigreeFileOptions):
     parent_groups: str | None = option(
-        None, str, "COLUMN", "Unknown-parent groups: a pedigree column, or 'codes' for parents given as -1, -2, ..."
+        None,
+        str,
+        "COLUMN",
+        "Unknown-parent groups: a pedigree column, 'codes' (parents -1, -2, ...) or 'unlisted' (no row).",
     )
 
 
