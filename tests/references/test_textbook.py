@@ -10,13 +10,14 @@ from numpy.testing import assert_allclose
 import genomerit as gm
 
 
-@pytest.fixture
-def cases(reference_data):
-    return json.loads((reference_data / "textbook/mrode.json").read_text())
+@pytest.fixture(params=["dense", "sparse"])
+def cases(reference_data, request):
+    cases = json.loads((reference_data / "textbook/mrode.json").read_text())
+    return {name: {**case, "solver": request.param} for name, case in cases.items() if isinstance(case, dict)}
 
 
 def fitted(case, genotypes=None, **options):
-    pedigree = pd.DataFrame(case["pedigree"])
+    pedigree, options["solver"] = pd.DataFrame(case["pedigree"]), case["solver"]
     fit = gm.fit(genotypes, pd.DataFrame(case["records"]), pedigree=pedigree[::-1], quiet=True, **options)
     values = fit.breeding_values.set_index(["trait", "id"])
     return fit, {trait: values.loc[trait].loc[pedigree["id"].astype(str)] for trait in fit.summary["traits"]}

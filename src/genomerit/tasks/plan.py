@@ -33,7 +33,8 @@ def choose(job: Job) -> Solver:
     gradients = Sparse(job, options.seed, exact=False)
     if options.solver == Iterative.name and not job.estimating and not gradients.obstacle:
         return gradients
-    solver = {own.name: own for own in (Dense, Iterative, Sparse)}[options.solver](job, options.seed)
+    named = Dense(job, options.seed), Iterative(job, options.seed), Sparse(job, options.seed, exact=True)
+    solver = next(own for own in named if own.name == options.solver)
     if obstacle := solver.obstacle:
         raise InputError(f"--solver {solver.name} cannot fit this model: {obstacle}. Leave out --solver.")
     return solver

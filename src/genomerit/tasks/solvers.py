@@ -203,8 +203,7 @@ class Sparse(Solver):
         return (1 + self.job.folds) * sum(own.seconds_needed() for own in self._planned.values())
 
     def solve(self, model: Model, known: reml.Known | None) -> reml.Solution:
-        own = self._for(model)
-        return reml.solve(own._seen, own._backend(self.job.reliabilities), known, self.job.max_iterations)
+        return self._for(model).solve(known, self.job.max_iterations, self.job.reliabilities)
 
     def _estimates(self, model: Model, known: reml.Known | None) -> list[Estimate]:
         return self._for(model).estimate(known, self.job.max_iterations, self.job.reliabilities)

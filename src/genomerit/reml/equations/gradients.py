@@ -1,6 +1,5 @@
 """The backend for equations too large to factor: preconditioned conjugate gradients, at known variances."""
 
-
 import numpy as np
 from scipy import sparse
 

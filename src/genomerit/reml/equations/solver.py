@@ -164,5 +164,5 @@ class EquationSolver:
         subject, maternal = some([own.trait for own in self.problems]), MATERNAL in self.problems[0].sums
         progress.warn(
             f"{subject}: the equations are solved by conjugate gradients, so reliabilities are approximate"
-            f"{', and with maternal effects they run high' if maternal else ''}. Breeding values are not affected."
+            f"{', and with maternal effects they run high' if maternal else ''}. For exact ones, give --solver sparse."
         )
