@@ -11,7 +11,8 @@ from genomerit.errors import InputError
 from genomerit.reml.iterative import errors, products
 from genomerit.reml.iterative.gradients import Effort, Gradients
 from genomerit.reml.iterative.low_rank import LowRankModel
-from genomerit.reml.iterative.quadrature import Quadrature
+from genomerit.reml.iterative.products import times
+from genomerit.reml.iterative.restricted import RestrictedBackend
 from genomerit.reml.iterative.room import Room
 from genomerit.reml.iterative.subspace import Subspace
 from genomerit.reml.iterative.traces import EXACT_ROWS, FurtherProbes, first_probes
@@ -25,7 +26,8 @@ MONTE_CARLO_GOAL = 0.004
 
 # Residuals, as shares of the right-hand sides. Traces and information are wrong by about the square.
 _Y_GOAL, _PROBE_GOAL, _INFORMATION_GOAL = 1e-4, 3e-3, 5e-3
-_ROUND_PASSES, _ROUND_GAIN = 8, 6.0  # the variances are estimated anew after so many passes, or such a fall in error
+# The variances are estimated anew after so many passes, or once the error has fallen so much and is fair.
+_ROUND_PASSES, _ROUND_GAIN, _FAIR = 30, 6.0, 0.1 / _Y_GOAL
 _SETTLED = 0.05  # in standard errors
 _CLIMB_STEPS = 100
 
@@ -45,11 +47,13 @@ class IterativeBackend:
         self.variances = even_start(system)
         self._space, self._probes = Subspace(system, room.capacity), first_probes(system, self._stream(0))
         self._further = FurtherProbes(system, self._stream(1))
-        self._offsets, self._origin = np.zeros(len(self.variances)), self.variances
-        self._quadrature: Quadrature | None = None
+        self._offsets, self._exact = np.zeros(len(self.variances)), len(system.y) <= EXACT_ROWS
+        self._restricted: RestrictedBackend | None = None
         self._gradients: Gradients | None = None
         self.monte_carlo: MonteCarlo | None = None
         self.reliability_error = 0.0
+        self.log_likelihood_error = 0.0
+        """The Monte Carlo SD, where the backend was last moved to."""
         start = np.column_stack([system.y, self._probes])
         self._space.extend(ratio(start, np.sqrt(products.squares(start))), start.shape[1], 1e-4)
         self.effort.add(self._space.size)
@@ -78,7 +82,7 @@ class IterativeBackend:
 
     def _monte_carlo(self, optimum: Optimum) -> MonteCarlo:
         """An error d in the traces moves θ by −½H⁻¹d."""
-        if len(self.system.y) <= EXACT_ROWS:
+        if self._exact:
             return MonteCarlo(0, np.zeros(len(self.variances)))
         if probes := len(self._further):
             covariance = self._further.offsets()[1]
@@ -96,21 +100,21 @@ class IterativeBackend:
         if count:
             self.variances = variances
             self._further.add(count, self._solver(), self._frozen(variances).each_trace().mean(axis=0))
-            self._offsets, self._origin, self._quadrature = self._further.offsets()[0], variances, None
+            self._offsets, self._restricted = self._further.offsets()[0], None
         return bool(count)
 
-    def _frozen(self, variances: Floats | None = None) -> Quadrature:
+    def _frozen(self, variances: Floats | None = None) -> RestrictedBackend:
         """The likelihood in the subspace as it now is."""
-        if self._quadrature is None:
-            self._quadrature = Quadrature(self._space, self._probes, self._offsets, self._origin)
+        if self._restricted is None:
+            self._restricted = RestrictedBackend(self._space, self._probes, self._offsets, self._exact)
         if variances is not None:
-            self._quadrature.move_to(variances)
-        return self._quadrature
+            self._restricted.move_to(variances)
+        return self._restricted
 
     def _solver(self) -> Gradients:
         if self._gradients is None or not np.array_equal(self._gradients.variances, self.variances):
             self._gradients = None  # let it go before its successor is made
-            model = LowRankModel(self._space, self.variances, self._frozen(self.variances).vectors, self._room)
+            model = LowRankModel(self._space, self.variances, self._room)
             self._gradients = Gradients(model, self.variances, self.effort, self._room)
         return self._gradients
 
@@ -132,7 +136,7 @@ class IterativeBackend:
                 return True
             if partly and (error < enough or space.passes == first + _ROUND_PASSES):
                 return False
-            enough, self._quadrature = enough or error / _ROUND_GAIN, None
+            enough, self._restricted = enough or min(error / _ROUND_GAIN, _FAIR), None
             if space.full:
                 space.shrink(variances, targets)
                 continue
@@ -161,23 +165,23 @@ class IterativeBackend:
     def move_to(self, variances: Floats) -> float | None:
         self.variances = variances
         self._grow(variances)
-        return self._frozen().move_to(variances)
+        values, vectors = self._space.spectrum(variances)
+        if values[0] <= 0:
+            return None
+        each = np.einsum("i,ip->p", np.log(values), times(vectors.T, self._space.coordinates(self._probes)) ** 2)
+        self.log_likelihood_error = 0.0 if self._exact else float(each.std(ddof=1) / np.sqrt(len(each)) / 2)
+        return float(each.mean()) + self.system.spare_log_determinant(variances)
 
     def project(self, vectors: Floats) -> Floats:
         if not np.array_equal(vectors[:, 0], self.system.y) or vectors.shape[1] > 1:
             self._grow(self.variances, extra=vectors)
-        return self._space.combine(self._frozen(self.variances).project(self._space.coordinates(vectors)))
+        return self._space.combine(self._frozen(self.variances).solve(self._space.coordinates(vectors)))
 
     def traces(self) -> Floats:
         return self._frozen(self.variances).traces()
 
     def sharpen(self) -> bool:
         return False
-
-    def log_likelihood_error(self) -> float:
-        """Its Monte Carlo SD."""
-        each = self._frozen(self.variances).each_log_determinant()
-        return 0.0 if len(self.system.y) <= EXACT_ROWS else float(each.std(ddof=1) / np.sqrt(len(each)) / 2)
 
     def fixed_variances(self, combinations: sparse.csr_array) -> Floats:
         return errors.fixed_variances(self._solver(), self.system.basis.restated(combinations), self._stream(2))

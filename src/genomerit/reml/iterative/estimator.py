@@ -55,7 +55,7 @@ def solve(
 
 def _monte_carlo(problems: Sequence[Problem], backend: "ReportingBackend") -> dict[str, Any]:
     """SDs over sets of probes."""
-    found: dict[str, Any] = {"log_likelihood": backend.log_likelihood_error()}
+    found: dict[str, Any] = {"log_likelihood": backend.log_likelihood_error}
     if (noise := backend.monte_carlo) is None:
         return found
     names, spreads = labels(problems, backend.system).tolist(), noise.errors * backend.system.variance_units

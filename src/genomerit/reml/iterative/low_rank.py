@@ -70,10 +70,9 @@ class _Part:
 
 
 class LowRankModel:
-    def __init__(self, space: Subspace, variances: Floats, eigenvectors: Floats, room: Room) -> None:
-        """`eigenvectors` are T's, from the smallest eigenvalue up."""
+    def __init__(self, space: Subspace, variances: Floats, room: Room) -> None:
         self.system = system = space.system
-        leading = eigenvectors[:, ::-1][:, : room.rank(sum(len(own.slots) for own in system.random))]
+        leading = space.spectrum(variances)[1][:, ::-1][:, : room.rank(sum(len(own.slots) for own in system.random))]
         sketches = _sketches(space, leading)
         self._parts = [_Part.of(own, own.covariance(variances), *sketches.pop(0)) for own in system.random]
         self._inverse = _block_inverse(system, self._parts, variances)

@@ -46,6 +46,11 @@ class Subspace:
         """T."""
         return np.asarray(np.einsum("k,kij->ij", variances, self.grams))
 
+    def spectrum(self, variances: Floats) -> tuple[Floats, Floats]:
+        """T's eigenvalues, from the smallest up, and its eigenvectors."""
+        values, vectors = linalg.eigh(self.matrix(variances), driver="evd")
+        return values, vectors
+
     def coordinates(self, vectors: Floats) -> Floats:
         return times(self._vectors[: self.size], vectors)
 
@@ -93,7 +98,7 @@ class Subspace:
 
     def shrink(self, variances: Floats, targets: Floats) -> None:
         """Keep the largest eigenvalues' half, and the targets' solutions at shifts that span the other half's."""
-        values, vectors = linalg.eigh(self.matrix(variances), driver="evd")
+        values, vectors = self.spectrum(variances)
         low = self.size // 2
         given, shifts = times(vectors.T[:low], self.coordinates(targets)), np.geomspace(values[0], values[low], 6)
         solved = [given, *(given / (values[:low, None] + shift) for shift in (0, *shifts))]
