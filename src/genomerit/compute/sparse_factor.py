@@ -11,7 +11,6 @@ from typing import Self
 
 import numpy as np
 from scipy import sparse
-from scipy.linalg import lapack
 
 from genomerit.compute import dense, elimination
 from genomerit.compute.arrays import Array, Floats, Indexes, Mask, offsets_of
@@ -157,7 +156,5 @@ def some_basis(gram: sparse.csr_array, analysis: Analysis, tolerance: float) -> 
     values, tail = analysis.split(analysis.laid_out(gram))
     elimination.eliminate(*analysis.columns, values, tail, tolerance)
     chosen = np.append(values[analysis.columns[0][:-1]] > 0, np.zeros(len(tail), np.bool_))
-    if tail.diagonal().max(initial=0) > tolerance:  # pstrf does not test its first pivot
-        _, pivots, rank, _ = lapack.dpstrf(tail.T, tol=tolerance, overwrite_a=1)
-        chosen[analysis.head + pivots[:rank] - 1] = True
+    chosen[analysis.head + dense.pivoted_factor(tail, tolerance)[1]] = True
     return chosen[analysis.places]
