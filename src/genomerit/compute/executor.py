@@ -7,7 +7,7 @@ nothing in place, and so can use a cluster's workers too.
 import operator
 import time
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from contextlib import contextmanager
 from contextvars import ContextVar, copy_context
@@ -147,13 +147,13 @@ def spread(
     return map(_adopted, _stream(journaled, pieces, together, ahead=together))
 
 
-def share_out(stage: str, work: Callable[[int], Result], count: int) -> list[Result]:
-    """work(k) for each k below `count`, where `work` holds the data and is sent once. A lone piece stays here."""
-    if count == 1:
-        return [work(0)]
+def share_out(stage: str, work: Callable[[Piece], Result], pieces: Sequence[Piece]) -> list[Result]:
+    """`spread` for work that holds all the data itself, and so is sent once. A lone piece stays here."""
+    if len(pieces) <= 1:
+        return list(map(work, pieces))
     keep(work)
     with progress.stage(stage):
-        return list(spread(stage, work, range(count)))
+        return list(spread(stage, work, pieces))
 
 
 def overlap(jobs: Iterable[Callable[[], Result]], together: int) -> Iterator[Result]:

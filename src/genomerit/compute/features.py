@@ -82,4 +82,6 @@ def _shards_of(features: Features) -> list[_Shard]:
 def gram_product(features: Features, vectors: Array) -> Floats:
     """WWᵀ @ vectors without WWᵀ. Sixteen float32 vectors cost no more than one."""
     work = partial(_Shard.product, vectors=np.ascontiguousarray(vectors))
+    if vectors.dtype != np.float32:  # not the solver's: a lone product, which would not repay sending the markers
+        return work(_Shard(list(features.chunks)))
     return reduce(iadd, executor.spread("products", work, _shards_of(features)))

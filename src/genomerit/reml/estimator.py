@@ -8,7 +8,7 @@ import numpy as np
 from scipy import sparse
 
 from genomerit import progress
-from genomerit.compute import dense
+from genomerit.compute import dense, executor
 from genomerit.compute.arrays import Floats, Mask, offsets_of, ratio
 from genomerit.errors import InputError, some
 from genomerit.model.estimate import Estimate, Joint
@@ -126,10 +126,13 @@ def estimate_each(
 ) -> list[Estimate]:
     """What `estimate` gives for each trait, sooner where they can share work."""
     solvers = direct_for_each(problems, [known is None for known in knowns])
-    return [
-        estimate(problem, known, max_iterations, with_reliabilities, solver)
-        for problem, known, solver in zip(problems, knowns, solvers, strict=True)
-    ]
+
+    def of_trait(k: int) -> Estimate:
+        return estimate(problems[k], knowns[k], max_iterations, with_reliabilities, solvers[k])
+
+    apart = [k for k, solver in enumerate(solvers) if solver is direct]  # a shared decomposition is made once, here
+    found = dict(zip(apart, executor.share_out("variances", of_trait, apart), strict=True))
+    return [found.get(k) or of_trait(k) for k in range(len(problems))]
 
 
 def estimate_jointly(

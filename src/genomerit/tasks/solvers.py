@@ -80,7 +80,7 @@ class Solver(ABC):
         return [own for of_model in found for own in of_model]
 
     def _each(self, fit: Callable[[int], list[Estimate]]) -> list[list[Estimate]]:
-        return executor.share_out("variances", fit, len(self.job.models))
+        return executor.share_out("variances", fit, range(len(self.job.models)))
 
     def _estimates(self, model: Model, known: reml.Known | None) -> list[Estimate]:
         with progress.stage("variances"):
