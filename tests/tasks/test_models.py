@@ -18,6 +18,7 @@ PARENTS = pd.DataFrame(
     {"id": IDS, "sire": np.append(IDS, "0")[PEDIGREE.sires], "dam": np.append(IDS, "0")[PEDIGREE.dams]}
 )
 KINSHIP = pd.DataFrame(A, IDS, IDS)
+GROUPS = PARENTS.assign(line=np.where(np.arange(SIZE) % 2, "north", "south"))
 SAMPLING = {"samples": 400, "burn_in": 50, "chains": 2}
 
 
@@ -56,9 +57,13 @@ def by_id(results, table="breeding_values"):
     )
 
 
+def warnings_of(results):
+    return " ".join(results.summary["warnings"])
+
+
 def assert_same(found, expected, table="breeding_values", atol=1e-6):
     found, expected = by_id(found, table), by_id(expected, table)
-    shared = [name for name in expected if name in found and name != "records"]
+    shared = [name for name in expected if name in found and name not in ("records", "genotyped")]
     assert {"breeding_value", "reliability", "total"} <= set(shared)
     assert_allclose(found[shared].astype(float), expected.loc[found.index, shared].astype(float), atol=atol)
 
@@ -122,6 +127,78 @@ def test_a_pedigree_and_its_matrix_give_the_same_fit_and_the_same_later_values()
         by_matrix.predict(None, matrix=KINSHIP / 2, quiet=True)
 
 
+LATER = {
+    "pedigree": ({"terms": "pedigree", "variances": given("pedigree")}, True, False),
+    "pedigree, ungenotyped": ({"terms": "pedigree", "variances": given("pedigree")}, False, False),
+    "matrix, ungenotyped": ({"terms": "matrix", "pedigree": None, "variances": given("matrix")}, False, True),
+    "both": ({"terms": "pedigree", "variances": given("pedigree", "matrix")}, False, True),
+}
+
+
+@pytest.mark.parametrize("name", LATER)
+def test_genotypes_that_no_term_uses_change_no_later_value(name):
+    options, genotyped, with_matrix = LATER[name]
+    options = {
+        "trait": "y",
+        "pedigree": PARENTS,
+        "matrix": KINSHIP**2 if with_matrix else None,
+        "quiet": True,
+    } | options
+    fit = gm.fit(herd(slice(20 if with_matrix else 60, YOUNG)), records(), **options)
+    later = {"matrix": KINSHIP**2} if with_matrix else {"pedigree": PARENTS}
+    found, whole = fit.predict(herd() if genotyped else None, **later, quiet=True), gm.fit(None, records(), **options)
+    assert_same(found, whole)
+    assert by_id(found)["records"].sort_index().equals(by_id(whole)["records"].sort_index())
+
+
+def test_a_pedigree_that_only_gives_groups_and_dams_serves_candidates_too(tmp_path):
+    options = {"pedigree": GROUPS, "parent_groups": "line", "maternal": "pedigree", "blend": 0, "tuning": "none"}
+    variances = given("additive", **MATERNAL)
+    fit = gm.fit(herd(), records(), trait="y", variances=variances, out=tmp_path / "fit", report=False, **options)
+    found = gm.predict(tmp_path / "fit", herd(slice(120, None)), phenotypes=records(), quiet=True)
+    assert_same(found, fit)
+    expected = fit.forecasts[fit.forecasts["id"].isin(IDS[120:])].reset_index(drop=True)
+    pd.testing.assert_frame_equal(found.forecasts, expected, atol=1e-6)  # though their dams are not candidates
+
+
+def test_a_trait_with_one_record_has_its_permanent_effect_in_a_joint_model():
+    rows = records().assign(other=records()["other"].mask(records()["site"] == "vale"))
+    options = {"trait": "y,other", "joint": True, "pedigree": PARENTS, "quiet": True}
+    fit = gm.fit(None, rows, variances={"pedigree": "0.5/0.3/0.8"} | JOINT, **options)
+    y, Z = rows[["y", "other"]].to_numpy().T.ravel(), np.eye(SIZE)[PEDIGREE.positions(rows["id"].to_numpy())]
+    G, seen = np.array([[0.5, 0.3], [0.3, 0.8]]), ~np.isnan(y)
+    V = np.kron(G, Z @ A @ Z.T) + np.kron([[0.2, 0.1], [0.1, 0.3]], Z @ Z.T)
+    V += np.kron([[1, 0.3], [0.3, 1.2]], np.eye(len(rows)))
+    inverse, X = np.linalg.inv(V[np.ix_(seen, seen)]), np.repeat(np.eye(2), len(rows), axis=0)[seen]
+    P = inverse - inverse @ X @ np.linalg.solve(X.T @ inverse @ X, X.T @ inverse)
+    found = by_id(fit)["breeding_value"].loc[pd.MultiIndex.from_product([["y", "other"], IDS])]
+    assert_allclose(found, np.kron(G, A @ Z.T)[:, seen] @ P @ y[seen], atol=1e-6)
+    assert "none has two records of 'other'" in warnings_of(gm.fit(None, rows, **options))
+
+
+def test_a_fold_trains_without_an_environment_that_it_leaves_too_small():
+    rows = records().assign(site=records()["site"].mask(records().index < 3, "moor"))
+    options = {"trait": "y", "environment": "site", "quiet": True}
+    found = gm.validate(herd(), rows, fold_column="fold", **options).predictions.query("fold == 1")
+    fit = gm.fit(herd(), rows.assign(y=rows["y"].mask((rows["fold"] == 1) | (rows["site"] == "moor"))), **options)
+    assert_allclose(found["forecast"], fit.forecasts["predicted"][rows["fold"] == 1], atol=1e-6)
+
+
+def test_a_comparison_says_when_a_model_is_not_what_fit_would_make_it():
+    options = {"trait": "y", "pedigree": PARENTS, "fold_column": "fold", "quiet": True}
+    found = gm.validate(herd(slice(60, None)), records(), terms=[["additive"], ["dominance", "pedigree"]], **options)
+    assert "none is single-step" in warnings_of(found)
+    with pytest.raises(gm.InputError, match="additive term needs genotypes"):
+        gm.validate(None, records(), terms=[["pedigree"], ["additive"]], **options)
+
+
+def test_class_probabilities_do_not_depend_on_the_scale_of_a_matrix():
+    options = {"trait": "score", "ordinal": True, "quiet": True} | SAMPLING
+    plain, scaled = (gm.fit(None, records(), matrix=KINSHIP * own, **options) for own in (1, 64))
+    pd.testing.assert_frame_equal(plain.forecasts, scaled.forecasts, atol=1e-6)
+    assert "for heritabilities, rescale" in warnings_of(scaled)
+
+
 def test_newly_genotyped_individuals_get_the_values_of_a_single_step_with_them():
     """Some of them had records before. The twin takes H with the first fit's frequencies and tuning."""
     old, new = np.arange(40, 100), np.arange(120, SIZE)
@@ -138,9 +215,8 @@ def test_newly_genotyped_individuals_get_the_values_of_a_single_step_with_them()
 
 
 def test_parent_groups_are_covariates_that_count_in_the_values():
-    groups = PARENTS.assign(line=np.where(np.arange(SIZE) % 2, "north", "south"))
     options = {"trait": "y", "variances": given("pedigree"), "quiet": True}
-    fit = gm.fit(None, records(), pedigree=groups, parent_groups="line", **options)
+    fit = gm.fit(None, records(), pedigree=GROUPS, parent_groups="line", **options)
     north = np.zeros(SIZE)
     for own in range(SIZE):
         north[own] = own % 2 if own < 20 else (north[PEDIGREE.sires[own]] + north[PEDIGREE.dams[own]]) / 2
@@ -150,7 +226,21 @@ def test_parent_groups_are_covariates_that_count_in_the_values():
     found = by_id(fit).loc["y"].loc[IDS, "breeding_value"]
     assert_allclose(found - found.mean(), expected - expected.mean(), atol=1e-8)
     assert_allclose(fit.forecasts["predicted"], twin.forecasts["predicted"], atol=1e-8)
-    assert_same(fit.predict(None, pedigree=groups, parent_groups="line", quiet=True), fit)
+    assert_same(fit.predict(None, pedigree=GROUPS, parent_groups="line", quiet=True), fit)
+    assert not fit.summary["warnings"]
+    bought = fit.predict(None, pedigree=pd.DataFrame({"id": ["new"], "sire": [IDS[0]], "dam": ["0"]}), quiet=True)
+    assert "unknown parent in none of them" in warnings_of(bought)
+
+
+def test_parent_groups_that_the_records_say_little_of_are_named():
+    options = {"trait": "y", "variances": given("pedigree"), "parent_groups": "line", "quiet": True}
+    bought = pd.DataFrame({"id": ["b1", "b2"], "sire": "0", "dam": "0", "line": "abroad"})
+    rows = records()[:2].assign(id=bought["id"], site="port")
+    both = pd.concat([records(), rows]), pd.concat([GROUPS, bought])
+    said = warnings_of(gm.fit(None, both[0], pedigree=both[1], **options))
+    assert "groups 'abroad' rest on the equivalent of under 5" in said
+    assert "cannot be compared" not in said
+    assert "cannot be compared" in warnings_of(gm.fit(None, both[0], pedigree=both[1], factor="site", **options))
 
 
 def test_scores_get_class_probabilities(tmp_path):

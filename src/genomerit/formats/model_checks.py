@@ -83,6 +83,7 @@ def _check_model(model: FittedModel) -> None:
         usual = CODINGS[name].heritable if name in CODINGS else name == PEDIGREE
         _require(heritable is usual or (name in model.matrices and heritable is True), "terms")
     _require(model.codings.keys() == model.terms.keys() & GENOMIC_TERMS, "terms")
+    _require(all(0 <= own < np.inf for own in model.diagonals.values()), "scales")
     if model.tuning:
         _require(AdditiveCoding.name in model.codings and np.isfinite(astuple(model.tuning)).all(), "terms")
     widths: dict[str, int | None] = dict.fromkeys(model.codings)
@@ -119,6 +120,7 @@ def _check_trait(model: FittedModel, name: str, widths: dict[str, int | None]) -
     _numbers(trait.marker_slopes, len(model.fixed_markers.indexes), "fixed markers")
     _numbers(trait.group_effects, len(model.parent_groups), "parent groups")
     if scores := trait.scores:
+        _require(model.diagonals.keys() == model.terms.keys(), "scales")
         cuts = _numbers(scores.thresholds, len(scores.classes) - 1, "thresholds")
         _require(np.all(np.diff(cuts) >= 0) and np.isfinite(scores.classes).all(), "thresholds")
     coding = trait.fixed_coding
@@ -183,6 +185,8 @@ def _check_training(training: Training, model: FittedModel) -> None:
         _check_layout(training, model, name)
         if model.through_relatives:
             _numbers(training.records[name], len(layout.weights), "records")
+        if model.maternal:
+            _numbers(training.maternal[name], len(cohort), "dams")
         for own in model.outline(name).effects:
             if isinstance(model.codings.get(own.term.name), KernelCoding):
                 _numbers(model.traits[name].effects[own.name], len(cohort), "effects")

@@ -63,6 +63,7 @@ def write_model(model: FittedModel, folder: Path) -> None:
         "environment": model.environment,
         "maternal": model.maternal,
         "covariances": model.covariances,
+        "diagonals": model.diagonals,
         "fixed_markers": {"indexes": model.fixed_markers.indexes, "means": model.fixed_markers.means},
         "traits": {name: _trait_entry(trait) for name, trait in model.traits.items()},
     }
@@ -75,6 +76,7 @@ def write_model(model: FittedModel, folder: Path) -> None:
             "ungenotyped": training.cohort.ids[training.cohort.genotyped :],
             "records": training.records,
             "sketches": training.sketches,
+            "maternal": training.maternal,
             "traits": {name: _layout_entry(layout) for name, layout in training.layouts.items()},
         }
         write_archive(private, folder / TRAINING)
@@ -109,6 +111,7 @@ def read_model(folder: Path) -> FittedModel:
         environment=saved["environment"],
         maternal=saved["maternal"],
         covariances=saved["covariances"],
+        diagonals=saved["diagonals"],
     )
 
 
@@ -127,7 +130,7 @@ def _read_training(path: Path, stamp: str, version: int, markers: pd.DataFrame) 
     ids = np.array([*(genotypes.ids if genotypes else ()), *saved["ungenotyped"]], object)
     cohort = Cohort(ids, str(path), genotypes, saved["pedigree"] and Pedigree.from_saved(saved["pedigree"]))
     layouts = {name: _layout(entry) for name, entry in saved["traits"].items()}
-    return Training(cohort, layouts, saved["records"], saved["sketches"])
+    return Training(cohort, layouts, saved["records"], saved["sketches"], saved["maternal"])
 
 
 def _trait_entry(trait: TraitModel) -> dict[str, Any]:

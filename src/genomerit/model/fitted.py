@@ -1,7 +1,7 @@
 """A fitted model: all that is needed to score new candidates."""
 
 import hashlib
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
 from typing import Self
 
@@ -73,6 +73,8 @@ class Training:
     """Only for a model that scores candidates `through_relatives`. Scores are held as their working values."""
     sketches: dict[str, Floats] = field(default_factory=dict)
     """For each of the user's matrices, its `sketch`, by which a later one is known to be the same."""
+    maternal: dict[str, Floats] = field(default_factory=dict)
+    """For each trait, everyone's value as a dam, since candidates' dams are seldom candidates too."""
 
     @property
     def genotypes(self) -> Genotypes | None:
@@ -117,6 +119,8 @@ class FittedModel:
     """The column of the dams, or `pedigree`."""
     covariances: dict[str, Floats] | None = None
     """If the traits were fitted jointly: (traits, traits) for each variance."""
+    diagonals: dict[str, float] = field(default_factory=dict)
+    """The `mean_diagonals` of the user's matrices, and for scores of every term."""
 
     @property
     def matrices(self) -> list[str]:
@@ -125,7 +129,7 @@ class FittedModel:
 
     @property
     def uses_pedigree(self) -> bool:
-        return PEDIGREE in self.terms or self.tuning is not None
+        return PEDIGREE in (*self.terms, self.maternal) or self.tuning is not None or bool(self.parent_groups)
 
     @property
     def through_relatives(self) -> bool:
@@ -145,6 +149,11 @@ class FittedModel:
             for array in (trait.fixed, *trait.effects.values()):
                 digest.update(array.tobytes())
         return digest.hexdigest()[:16]
+
+
+def mean_diagonals(terms: Iterable[Term]) -> dict[str, float]:
+    """An individual's value varies by the term's variance times this, on average."""
+    return {term.name: float(term.diagonal().mean()) for term in terms}
 
 
 def sketch(term: Term, individuals: Indexes) -> Floats:

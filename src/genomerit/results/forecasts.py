@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from genomerit.compute.arrays import Floats, Indexes
+from genomerit.compute.arrays import Floats
 from genomerit.data.records import Rows
 from genomerit.model.fitted import FittedModel
 from genomerit.model.problem import MATERNAL, TOTAL
@@ -18,11 +18,11 @@ def forecasts(
     rows: Rows,
     predictors: Predictors,
     observed: Floats,
-    dams: Indexes | None,
+    maternal: Floats | None,
     values: Values,
     reliabilities: Values,
 ) -> pd.DataFrame:
-    """For every joined row. Empty where Xb is not estimable."""
+    """For every joined row. Empty where Xb is not estimable. `maternal` is the value of each row's dam."""
     trait, chosen = model.traits[name], rows.joined
     predictors, individuals = predictors.take(chosen), rows.individuals[chosen]
     design, estimable = trait.fixed_coding.design(predictors)
@@ -33,16 +33,14 @@ def forecasts(
     predicted = fixed + in_environments(values, TOTAL, individuals, environments)
     columns = {"id": rows.ids[chosen], "trait": name, "observed": observed[chosen], "fixed": fixed}
     columns["predicted"] = predicted
-    if dams is not None:
-        maternal = np.where(dams[chosen] >= 0, values[MATERNAL][dams[chosen]], 0)
-        columns |= {"predicted": predicted + maternal, MATERNAL: maternal}
+    if maternal is not None:
+        columns |= {"predicted": predicted + maternal[chosen], MATERNAL: maternal[chosen]}
     if trait.scores:
         # All that the forecast does not know spreads the liability: the residual, other effects, and errors in g.
-        known = (
-            sum(trait.variances[term] for term in model.terms)
-            * reliabilities.get(TOTAL, np.zeros(len(values[TOTAL])))[individuals]
-        )
-        columns |= _class_columns(trait.scores, predicted, sum(trait.variances.values()) - known)
+        genetic = sum(trait.variances[term] * model.diagonals[term] for term in model.terms)
+        others = sum(own for term, own in trait.variances.items() if term not in model.terms)
+        unknown = 1 - reliabilities.get(TOTAL, np.zeros(len(values[TOTAL])))[individuals]
+        columns |= _class_columns(trait.scores, predicted, others + genetic * unknown)
     return pd.DataFrame(columns)
 
 

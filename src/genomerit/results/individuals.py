@@ -10,6 +10,7 @@ from genomerit.compute.arrays import Array, Floats, Indexes
 from genomerit.data.cohort import Cohort
 from genomerit.model.estimate import Estimate
 from genomerit.model.fitted import FittedModel, TraitModel
+from genomerit.model.layout import RecordLayout
 from genomerit.model.problem import BREEDING_VALUE, TOTAL, Problem, within
 
 FIXED_MARKERS, PARENT_GROUPS = "fixed_markers", "parent_groups"
@@ -41,9 +42,9 @@ def genetic_values(outline: Problem, by_effect: Values, inherited: Values) -> di
 def in_environments(values: Values, name: str, individuals: Indexes, environments: Array | None) -> Floats:
     """A sum for each record. In an environment that the model never saw, it is the main effect."""
     chosen = values[name][individuals]
-    for environment in () if environments is None else set(environments):
-        if (own := values.get(within(name, environment))) is not None:
-            chosen = np.where(environments == environment, own[individuals], chosen)
+    if environments is not None:
+        for environment, rows in pd.Series(individuals).groupby(environments).indices.items():
+            chosen[rows] = values.get(within(name, str(environment)), values[name])[individuals[rows]]
     return chosen
 
 
@@ -56,6 +57,15 @@ def _columns(values: Values, reliabilities: Values, names: Mapping[str, str]) ->
             heading = "reliability" if column == BREEDING_VALUE else f"{column}_reliability"
             columns[heading] = reliabilities.get(name, np.nan)
     return columns
+
+
+def record_counts(layout: RecordLayout, size: int) -> tuple[Indexes, dict[str, Indexes]]:
+    """Each individual's number of records: in all, and in each environment."""
+    by_environment = {}
+    if places := layout.environments:
+        counts = np.bincount(places.codes * size + layout.individuals, minlength=len(places.names) * size)
+        by_environment = dict(zip(places.names, counts.reshape(-1, size), strict=True))
+    return np.bincount(layout.individuals, minlength=size), by_environment
 
 
 def breeding_values(ids: Array, trait: str, records: Indexes, values: Values, reliabilities: Values) -> pd.DataFrame:

@@ -15,7 +15,7 @@ from genomerit.errors import InputError
 from genomerit.formats.gvchap.export import Export, Phenotypes
 from genomerit.formats.gvchap.parameters import TERM_KEYS
 from genomerit.results import loci
-from genomerit.tasks import inputs, specification
+from genomerit.tasks import inputs, model_columns
 from genomerit.tasks.options.base import flag_of
 from genomerit.tasks.options.fitting import ModelOptions
 from genomerit.tasks.options.terms import BlocksOptions
@@ -72,7 +72,7 @@ def _phenotype_table(options: BlocksOptions) -> Table | None:
         raise InputError("To write the records for GVCHAP, give both --phenotypes and --trait.")
     table = inputs.table_from(options.phenotypes, [options.trait])
     model = ModelOptions(trait=(options.trait,), factor=options.factor, covariate=options.covariate)
-    specification.check_columns(table, model)
+    model_columns.check_columns(table, model)
     return table
 
 
@@ -81,5 +81,5 @@ def _phenotypes(table: Table | None, herd: Genotypes, options: BlocksOptions) ->
         progress.say("The parameter file expects pheno.txt: a header, then an ID and the trait on each line.")
         return None
     rows = Rows.join(table, Cohort.of(herd), options.id_column, options.missing)
-    predictors, kept = specification.read_predictors(rows, options.factor, options.covariate, {}), rows.joined
+    predictors, kept = model_columns.read_predictors(rows, options.factor, options.covariate, {}), rows.joined
     return Phenotypes(rows.ids[kept], options.trait, rows.measurements(options.trait)[kept], predictors.take(kept))

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection
 
+from genomerit import progress
 from genomerit.errors import InputError, some
 from genomerit.model.fitted import PEDIGREE
 from genomerit.tasks.options.base import flag_of
@@ -64,6 +65,11 @@ def takes_relatives(models: Collection[FitOptions], genotyped: bool) -> bool:
         relatives = True
     elif any(PEDIGREE in own.terms for own in models):
         relatives = False
+        if len(obstacles) < len(models):
+            progress.warn(
+                f"The models share their records, and {obstacles[0]} keeps them to the genotyped individuals, so none "
+                "is single-step. To validate single-step, leave out the models that have it."
+            )
     else:
         raise InputError(
             f"Single-step (--pedigree) is not supported with {obstacles[0]}, which needs every individual's genotypes. "

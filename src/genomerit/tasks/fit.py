@@ -12,7 +12,7 @@ from genomerit.errors import InputError
 from genomerit.formats import folder, model_file
 from genomerit.formats.model_checks import read_checked_model
 from genomerit.model.fitted import FittedModel
-from genomerit.tasks import inputs, specification
+from genomerit.tasks import inputs, model_columns
 from genomerit.tasks.estimation import Estimation
 from genomerit.tasks.fit_outputs import FittedTrait, fit_tables, fitted_model
 from genomerit.tasks.genetics import Genetics, Sources
@@ -61,7 +61,7 @@ def fit(genotypes: inputs.GenotypeSource | None, phenotypes: inputs.TableSource,
         summary["options"]["terms"] = parsed.terms
         settings, estimation = sources.settings(parsed), Estimation.parse(parsed)
         table = inputs.table_from(phenotypes, parsed.trait)
-        specification.check_columns(table, parsed, parsed.terms)
+        model_columns.check_columns(table, parsed, parsed.terms)
         genetics = Genetics.read(sources, table, [parsed])
         spec, cohort = genetics.specification(table, parsed), genetics.cohort
         records = spec.each_traits_records({trait: spec.usable(trait) for trait in parsed.trait}, not estimation.known)

@@ -11,8 +11,8 @@ from genomerit.compute.arrays import Floats, ratio
 from genomerit.data.cohort import Cohort
 from genomerit.data.markers import marker_table
 from genomerit.model.estimate import Estimate
-from genomerit.model.fitted import FittedModel, Training, TraitModel, sketch
-from genomerit.model.problem import Problem
+from genomerit.model.fitted import FittedModel, Training, TraitModel, mean_diagonals, sketch
+from genomerit.model.problem import MATERNAL, Problem
 from genomerit.model.scores import Scores
 from genomerit.results import individuals, loci, parameters
 from genomerit.results.forecasts import forecasts
@@ -87,9 +87,13 @@ def fitted_model(
         maternal=options.maternal,
         covariances=first.estimate.joint.covariances if first.estimate.joint else None,
     )
+    model = replace(
+        model, diagonals=mean_diagonals(own for own in terms if options.ordinal or own.name in model.matrices)
+    )
     measured = {name: own.measurements() for name, own in traits.items()}
     layouts = {name: replace(own.records.layout, weights=measured[name][1]) for name, own in traits.items()}
-    training = Training(genetics.cohort, layouts)
+    maternal = {name: own.values[MATERNAL] for name, own in traits.items() if options.maternal}
+    training = Training(genetics.cohort, layouts, maternal=maternal)
     if model.through_relatives:
         sketches = {term.name: sketch(term, training.involved) for term in terms if term.name in model.matrices}
         training = replace(training, records={name: own[0] for name, own in measured.items()}, sketches=sketches)
@@ -128,15 +132,11 @@ def _tables(
     model: FittedModel, cohort: Cohort, spec: Specification, own: FittedTrait
 ) -> dict[str, pd.DataFrame | None]:
     problem, estimate, name = own.problem, own.estimate, own.problem.trait
-    trait, recorded, reliabilities = model.traits[name], own.records.layout.individuals, estimate.reliabilities
+    trait, reliabilities = model.traits[name], estimate.reliabilities
     by_effect = {effect.name: own.values[effect.name] for effect in problem.genetic_effects}
     values = individuals.genetic_values(problem, by_effect, individuals.inherited_parts(model, trait, cohort))
-    counts, places = np.bincount(recorded, minlength=len(cohort)), problem.environments
-    counts_within = {
-        place: np.bincount(recorded[places.codes == code], minlength=len(cohort))
-        for code, place in enumerate(trait.environments)
-        if places
-    }
+    counts, counts_within = individuals.record_counts(own.records.layout, len(cohort))
+    maternal = None if spec.dams is None else np.append(values[MATERNAL], 0)[spec.dams]
     return {
         "breeding_values": individuals.breeding_values(cohort.ids, name, counts, values, reliabilities).assign(
             **individuals.posterior_sds(estimate), **individuals.pedigree_columns(cohort)
@@ -148,7 +148,7 @@ def _tables(
         "fixed_effects": parameters.fixed_effects(trait.fixed_coding, problem, estimate),
         "random_effects": parameters.random_effects(problem, estimate),
         "forecasts": forecasts(
-            model, name, spec.rows, spec.predictors, spec.observed[name], spec.dams, values, reliabilities
+            model, name, spec.rows, spec.predictors, spec.observed[name], maternal, values, reliabilities
         ),
         "trace": estimate.posterior.trace if estimate.posterior else None,
     }

@@ -173,7 +173,9 @@ class FoldFitter:
                 rows = {
                     own.records.trait: own.rows(fold.training) for own, fold in zip(self.traits, folds, strict=True)
                 }
-                records = list(self.spec.each_traits_records(rows, self.model.estimation.known is None).values())
+                if estimating := self.model.estimation.known is None:
+                    rows = {trait: self.spec.estimable(trait, own) for trait, own in rows.items()}
+                records = list(self.spec.each_traits_records(rows, estimating).values())
             problems = self._problems_of(records)
             fits, thresholds = self._fit(problems, folds[0].training, tested, number)
         except InputError as error:

@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from genomerit.compute.arrays import Floats, Mask
+from genomerit.model.fitted import mean_diagonals
 from genomerit.model.problem import BREEDING_VALUE, GENETIC, TOTAL, Problem, genetic_sums
 from genomerit.model.scores import Scores
 from genomerit.reml.folds import SubsetFit
@@ -54,14 +55,17 @@ def prediction_of(
 
 def _as_scores(prediction: Prediction, scores: Scores, problem: Problem, fixed: Floats) -> Prediction:
     """A liability's values times the mean slope of the expected score (Dempster and Lerner 1950)."""
-    means, spread = problem.design @ fixed, sum(prediction.variances[name] for name in problem.variance_names)
+    variances = {name: prediction.variances[name] for name in problem.variance_names}
+    variances |= {name: variances[name] * own for name, own in mean_diagonals(problem.genetic_terms).items()}
+    means, spread = problem.design @ fixed, sum(variances.values())
     slope = float(np.mean(scores.slopes(means, spread) @ scores.classes))
     probabilities = scores.probabilities(means, spread)
     variance = float(np.mean(probabilities @ scores.classes**2 - (probabilities @ scores.classes) ** 2))
-    genetic = [GENETIC, *(term.name for term in problem.genetic_terms)]
+    genetic = {term.name: variances[term.name] for term in problem.genetic_terms}
+    genetic[GENETIC] = sum(genetic.values())
     return replace(
         prediction,
         values={name: slope * own for name, own in prediction.values.items()},
         fixed=scores.probabilities(prediction.fixed, spread) @ scores.classes,
-        heritabilities={name: slope**2 * prediction.variances[name] / variance for name in genetic},
+        heritabilities={name: slope**2 * own / variance for name, own in genetic.items()},
     )

@@ -17,10 +17,11 @@ from genomerit.model.problem import BREEDING_VALUE, GENETIC, MATERNAL, PERMANENT
 from genomerit.tasks import inputs
 from genomerit.tasks.combinations import check_model, takes_relatives
 from genomerit.tasks.matrix_input import UserMatrix, read_matrices
+from genomerit.tasks.model_columns import dam_column
 from genomerit.tasks.options.fitting import FitOptions
 from genomerit.tasks.pedigree_input import pedigree_from
 from genomerit.tasks.preparation import prepare
-from genomerit.tasks.specification import Specification, dam_column
+from genomerit.tasks.specification import Specification
 from genomerit.tasks.term_settings import coding_settings
 from genomerit.terms.coding import CodingSettings
 from genomerit.terms.genomic import CODINGS, GENOMIC_TERMS, ScaledCoding, TermCoding, learn_terms
@@ -53,8 +54,8 @@ class Sources:
 
     def completed(self, options: FitOptions, named: Collection[str]) -> FitOptions:
         """With the terms that go without saying: a pedigree for lack of genotypes, and matrices not `named`."""
-        terms = options.terms
-        if self.genotypes is None and terms == FitOptions.terms and (options.pedigree is not None or self.matrices):
+        terms, by_default = options.terms, set(named) == set(FitOptions.terms)
+        if self.genotypes is None and by_default and (options.pedigree is not None or self.matrices):
             terms = (PEDIGREE,) if options.pedigree is not None else ()
         return replace(options, terms=(*terms, *(name for name in self.matrices if name not in named)))
 

@@ -57,7 +57,7 @@ def _values(
     """By trait and kind: the individuals' predicted values, and the mean variance of their true ones."""
     with progress.journal(quiet=True):  # unseen haplotypes are counted for real candidates only
         by_marker, diagonals = marker_values(model, genotypes)
-    values, variances = {}, {}
+    values, variances, diagonals = {}, {}, model.diagonals | diagonals
     for name, trait in model.traits.items():
         outline, zeros = model.outline(name), np.zeros(genotypes.shape[0])  # imputation leaves a pedigree as it is
         by_effect = {own.name: by_marker[name].get(own.name, zeros) for own in outline.effects}

@@ -28,6 +28,7 @@ _NOT_INHERITED = ("dominance", "epistasis", "gaussian")
 _INVERSE = re.compile(r"(?<![a-z])[agh]?inv(erse)?(?![a-z])|\.giv\b", re.IGNORECASE)
 _LEAST_SLACK, _COARSEST_DIGITS = 1e-4, 3
 _ROWS_A_PIECE = 256
+_USUAL_DIAGONALS = 0.7, 2.2
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,6 +53,11 @@ class UserMatrix:
             matrix = np.asarray(self.values[np.ix_(rows, rows)], np.float64)
             _symmetrise(matrix)
             _require_semidefinite(matrix, ids, self.source)
+        if not _USUAL_DIAGONALS[0] < (size := matrix.diagonal().mean()) < _USUAL_DIAGONALS[1]:
+            progress.warn(
+                f"The diagonal of {self.source} averages {size:.3g}, but heritabilities take it to be 1 plus "
+                "inbreeding. Values and reliabilities are right at any scale; for heritabilities, rescale the matrix."
+            )
         return GivenTerm(self.name, matrix, self.heritable)
 
 

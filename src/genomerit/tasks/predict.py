@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from genomerit import progress
-from genomerit.compute.arrays import Floats, Mask
+from genomerit.compute.arrays import Array, Floats, Mask
 from genomerit.data import gaps
 from genomerit.data.alignment import Alignment
 from genomerit.data.cohort import Cohort
@@ -17,18 +17,19 @@ from genomerit.data.records import Rows
 from genomerit.errors import InputError, some
 from genomerit.formats.model_checks import read_checked_model
 from genomerit.model.fitted import FittedModel
+from genomerit.model.problem import MATERNAL
 from genomerit.results import individuals, parameters
 from genomerit.results.forecasts import forecasts
 from genomerit.tasks import inputs, rescoring
 from genomerit.tasks.genetics import is_none
 from genomerit.tasks.imputation import Candidates, completed
 from genomerit.tasks.imputation_errors import imputation_errors, lowered
+from genomerit.tasks.model_columns import group_covariates, read_dams, read_predictors
 from genomerit.tasks.options.base import path
 from genomerit.tasks.options.preparation import PredictOptions
 from genomerit.tasks.outcome import PathLike, Results, stack_traits
 from genomerit.tasks.run import running
 from genomerit.tasks.scoring import ByTrait, Certainty, candidate_certainty, candidate_values
-from genomerit.tasks.specification import group_covariates, read_dams, read_predictors
 
 
 @PredictOptions.documents
@@ -115,7 +116,9 @@ def _tables(
     needed = rows is not None and any(trait.scores for trait in model.traits.values())  # for class probabilities
     errors = imputation_errors(model, trials)
     model, values, certainty = _scores(model, relatives, cohort, scored, reliable or needed)
-    none, by_trait = np.zeros(len(cohort), np.intp), {}
+    none, by_trait, from_pedigree = np.zeros(len(cohort), np.intp), {}, individuals.pedigree_columns(cohort)
+    if relatives and from_pedigree:
+        from_pedigree["genotyped"] |= relatives.were_genotyped(cohort.ids)
     for name, trait in model.traits.items():
         own, sure = (
             {kind: _spread(x, scored) for kind, x in of.get(name, {}).items()}
@@ -123,13 +126,14 @@ def _tables(
         )
         sure = lowered(sure, errors[name], trials) if errors else sure
         shown = sure if reliable else {}
-        table = individuals.breeding_values(cohort.ids, name, none, own, shown)
+        counts, counts_within = none, dict.fromkeys(trait.environments, none)
+        if relatives:
+            counts, counts_within = relatives.record_counts(name, cohort.ids)
+        table = individuals.breeding_values(cohort.ids, name, counts, own, shown)
         imputed = candidates.imputed.astype(np.intp) if candidates else none
         by_trait[name] = {
-            "breeding_values": table.assign(imputed=imputed, **individuals.pedigree_columns(cohort)),
-            "environments": individuals.by_environment(
-                cohort.ids, name, dict.fromkeys(trait.environments, none), own, shown
-            ),
+            "breeding_values": table.assign(imputed=imputed, **from_pedigree),
+            "environments": individuals.by_environment(cohort.ids, name, counts_within, own, shown),
             "imputation": errors.get(name),
             "forecasts": None if rows is None else _forecasts(model, name, cohort, rows, own, sure),
         }
@@ -152,13 +156,25 @@ def _forecasts(
         rows, coding.levels, [own for own in coding.centres if own not in inherited], inherited
     )
     observed = rows.measurements(name) if name in rows.table.names else np.full(len(rows.ids), np.nan)
-    dams = read_dams(rows, cohort, model.maternal) if model.maternal else None
-    if dams is not None and len(lacking := rows.ids[rows.joined & (dams < 0)]):
-        progress.warn(
-            f"{name}: the dams of {len(lacking):,} rows are not among the candidates, so their forecasts have no "
-            f"maternal part: {some(lacking, 3)}."
+    maternal = None
+    if model.maternal:
+        maternal = _of_dams(model, name, cohort, rows, read_dams(rows, cohort, model.maternal), values[MATERNAL])
+    return forecasts(model, name, rows, predictors, observed, maternal, values, sure)
+
+
+def _of_dams(model: FittedModel, name: str, cohort: Cohort, rows: Rows, dams: Array, own: Floats) -> Floats:
+    """Each row's maternal value: the dam's as a scored candidate, or else as the fit left it."""
+    values = np.append(own, np.nan)[cohort.find(dams)]
+    if np.isnan(values).any() and (training := model.training()):
+        values = np.where(
+            np.isnan(values), np.append(training.maternal[name], np.nan)[training.cohort.find(dams)], values
         )
-    return forecasts(model, name, rows, predictors, observed, dams, values, sure)
+    if len(lacking := rows.ids[rows.joined & np.isnan(values)]):
+        progress.warn(
+            f"{name}: the dams of {len(lacking):,} rows are neither scored candidates nor in the model, so their "
+            f"forecasts have no maternal part: {some(lacking, 3)}."
+        )
+    return np.asarray(np.nan_to_num(values))
 
 
 def _account(given: Genotypes, candidates: Candidates) -> pd.DataFrame:

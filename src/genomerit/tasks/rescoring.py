@@ -12,7 +12,7 @@ import pandas as pd
 
 from genomerit import progress
 from genomerit.compute import executor
-from genomerit.compute.arrays import Array, Floats
+from genomerit.compute.arrays import Array, Floats, Indexes, Mask
 from genomerit.data.cohort import Cohort, with_founders
 from genomerit.data.duplicates import namesakes
 from genomerit.data.genotypes import Genotypes
@@ -88,26 +88,42 @@ class Relatives:
         return cls(model, training, pedigree, {own.name: own for own in matrices}, listed)
 
     def candidates(self, genotypes: Genotypes | None) -> Cohort:
-        if genotypes is None:
-            if self.model.codings and self.model.tuning is None:
-                raise InputError(f"The model's {next(iter(self.model.codings))} term needs the candidates' genotypes.")
-            if self.listed is None:
-                raise InputError("Without genotypes, the candidates are those of --pedigree. Give it.")
-            return self.listed
-        pedigree = self.pedigree
-        if pedigree and self.listed and self.listed.pedigree:
-            pedigree = with_founders(pedigree, genotypes.ids, "candidates", genotypes.source)
-        elif pedigree and len(strangers := genotypes.ids[pedigree.positions(genotypes.ids) < 0]):
+        if genotypes is None and self._marker_part and self.model.tuning is None:
+            raise InputError(f"The model's {self._marker_part} needs the candidates' genotypes.")
+        if (cohort := Cohort.of(genotypes) if genotypes else self.listed) is None:
+            raise InputError("Without genotypes, the candidates are those of --pedigree. Give it.")
+        if (pedigree := self.pedigree) is None:
+            return cohort
+        if self.listed and self.listed.pedigree:
+            pedigree = with_founders(pedigree, cohort.ids, "candidates", cohort.source)
+        elif len(strangers := cohort.ids[pedigree.positions(cohort.ids) < 0]):
             progress.warn(
                 f"The model's pedigree lacks {len(strangers):,} candidates, so their parents count as unknown: "
                 f"{some(strangers, 3)}. Give their parents with --pedigree."
             )
             pedigree = pedigree.including(strangers)
-        return Cohort.of(genotypes, pedigree)
+        _warn_of_ungrouped(pedigree, len(self.training.pedigree or ()))
+        return replace(cohort, pedigree=pedigree)
+
+    @property
+    def _marker_part(self) -> str | None:
+        """What in the model takes genotypes, if anything does."""
+        parts = [f"{name} term" for name in self.model.codings] + ["fixed marker"] * len(self.model.fixed_markers.means)
+        return next(iter(parts), None)
+
+    def were_genotyped(self, ids: Array) -> Mask:
+        places = self.training.cohort.find(ids)
+        return (places >= 0) & (places < self.training.cohort.genotyped)
+
+    def record_counts(self, trait: str, ids: Array) -> tuple[Indexes, dict[str, Indexes]]:
+        """In all, and in each environment. A stranger's place, −1, is an extra one without records."""
+        old = self.training.cohort
+        places, (counts, within) = old.find(ids), individuals.record_counts(self.training.layouts[trait], len(old) + 1)
+        return counts[places], {name: own[places] for name, own in within.items()}
 
     def score(self, candidates: Cohort, reliable: bool) -> tuple[dict[str, TraitModel], ByTrait, Certainty]:
         """The traits with their fixed effects solved again, and the candidates' values and reliabilities."""
-        herd, known = candidates.genotypes, self.training.cohort.genotyped
+        herd, known = candidates.genotypes if self._marker_part else None, self.training.cohort.genotyped
         if reliable:
             say_if_approximate(self.model)
         batches = []
@@ -122,17 +138,16 @@ class Relatives:
     def _joined(self, candidates: Cohort, ids: Array, part: Genotypes | None) -> Cohort:
         """A candidate with the ID of a training individual is that individual, and keeps its records."""
         old, pedigree = self.training.cohort, candidates.pedigree
-        herd = old.genotypes
+        herd = old.genotypes if self._marker_part else None
         if herd and part:
-            places = Cohort.of(herd).find(ids)
             _require_same_genotypes(herd, part)
-            if len(new := np.flatnonzero(places < 0)):
+            if len(new := np.flatnonzero(Cohort.of(herd).find(ids) < 0)):
                 herd = replace(Genotypes.stack([herd, part.take_individuals(new)]), ids=np.append(herd.ids, ids[new]))
-        if pedigree and (herd is None or self.model.tuning):
+        if pedigree and (self.model.tuning or not (herd or self.matrices)):
             return Cohort.with_relatives(herd, pedigree)
         if herd:
             return Cohort.of(herd, pedigree)
-        return Cohort(pd.unique(np.append(old.ids[self.training.involved], ids)), candidates.source)
+        return Cohort(pd.unique(np.append(old.ids[self.training.involved], ids)), candidates.source, None, pedigree)
 
     def _terms(self, cohort: Cohort, involved: Array) -> list[GeneticTerm]:
         model, terms = self.model, dict[str, GeneticTerm]()
@@ -188,6 +203,16 @@ def _given(problem: Problem, values: Mapping[str, Floats]) -> Problem:
     return replace(
         problem, y=problem.y - settled, effects=tuple(own for own in problem.effects if own.name not in values)
     )
+
+
+def _warn_of_ungrouped(pedigree: Pedigree, fitted: int) -> None:
+    """Of the individuals after the first `fitted`."""
+    ungrouped = ((pedigree.sires < 0) & (pedigree.sire_groups < 0)) | ((pedigree.dams < 0) & (pedigree.dam_groups < 0))
+    if pedigree.groups and len(ids := pedigree.ids[fitted:][ungrouped[fitted:]]):
+        progress.warn(
+            f"The model has parent groups, but {len(ids):,} new individuals have an unknown parent in none of them, "
+            f"which counts as the base: {some(ids, 3)}. Give their groups with --pedigree and --parent-groups."
+        )
 
 
 def _require_same_genotypes(herd: Genotypes, part: Genotypes) -> None:

@@ -1,6 +1,6 @@
 """From the model's options and the phenotype rows to each trait's records and problem."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -12,75 +12,18 @@ from genomerit.compute.arrays import Array, Floats, Indexes, Mask
 from genomerit.data.cohort import Cohort
 from genomerit.data.markers import find_markers, natural_key
 from genomerit.data.records import Rows
-from genomerit.data.table import Table
-from genomerit.errors import InputError, some
-from genomerit.model.fitted import PEDIGREE, FixedMarkers
+from genomerit.errors import InputError
+from genomerit.model.fitted import FixedMarkers
 from genomerit.model.layout import DEVIATIONS, RecordLayout
-from genomerit.model.least_squares import LeastSquares
-from genomerit.model.problem import GENETIC, MATERNAL, PERMANENT, RESIDUAL, Environments, Problem
+from genomerit.model.problem import PERMANENT, Environments, Problem
+from genomerit.tasks import record_checks
+from genomerit.tasks.model_columns import factors_of, group_covariates, read_dams, read_predictors
 from genomerit.tasks.options.fitting import ModelOptions
 from genomerit.terms.fixed import FixedCoding, Predictors
-from genomerit.terms.genomic import CODINGS
 from genomerit.terms.term import GeneticTerm, GroupTerm
 
-_MOST_CLASSES = 30
-_FEWEST_IN_AN_ENVIRONMENT = 3
-
-
-def check_columns(table: Table, options: ModelOptions, terms: Collection[str] = ()) -> None:
-    """Before the genotypes are read, which may take minutes."""
-    for name in (*options.trait, *options.covariate, *filter(None, [options.weight, dam_column(options)])):
-        table.text(name)
-    for name in (*factors_of(options), *options.random):
-        table.levels(name)
-    roles = {"trait": options.trait, "factor": options.factor, "covariate": options.covariate}
-    roles["environment"] = factors_of(options)[len(options.factor) :]
-    roles |= {"fixed-marker": options.fixed_marker, "random": options.random}
-    seen: dict[str, str] = {}
-    for role, columns in roles.items():
-        for name in columns:
-            if seen.setdefault(name, role) != role:
-                raise InputError(f"{name!r} is given to both --{seen[name]} and --{role}. Choose one.")
-    taken = {*CODINGS, *terms, PERMANENT, GENETIC, RESIDUAL, *([MATERNAL] if options.maternal else [])}
-    for name in set(options.random) & taken:
-        raise InputError(f"A random effect cannot be called {name!r}, which names a term. Rename the column.")
-
-
-def factors_of(options: ModelOptions) -> tuple[str, ...]:
-    """The environments' own means are fixed effects."""
-    return tuple(dict.fromkeys(filter(None, [*options.factor, options.environment])))
-
-
-def dam_column(options: ModelOptions) -> str | None:
-    return None if options.maternal == PEDIGREE else options.maternal
-
-
-def read_dams(rows: Rows, cohort: Cohort, maternal: str) -> Indexes:
-    """Each row's dam among the individuals, or −1."""
-    if maternal != PEDIGREE:
-        return cohort.find(rows.levels(maternal))
-    assert cohort.pedigree is not None
-    levels = np.full(len(cohort.pedigree) + 1, -1)
-    levels[cohort.positions] = np.arange(len(cohort))
-    return np.where(rows.joined, levels[cohort.pedigree.dams[cohort.positions[rows.individuals]]], -1)
-
-
-def group_covariates(cohort: Cohort, groups: Sequence[str]) -> dict[str, Floats]:
-    """Each individual's share of genes from each unknown-parent group."""
-    if not groups:
-        return {}
-    assert cohort.pedigree is not None
-    fractions = cohort.pedigree.group_fractions(cohort.positions)
-    return {f"parent group {name}": own for name, own in zip(groups, fractions.T, strict=True)}
-
-
-def read_predictors(
-    rows: Rows, factors: Collection[str], covariates: Collection[str], inherited: Mapping[str, Floats]
-) -> Predictors:
-    """`inherited` holds the covariates that go by individual: those of parent groups and fixed markers."""
-    numbers = {name: rows.measurements(name) for name in covariates}
-    numbers |= {name: values[rows.individuals] for name, values in inherited.items()}
-    return Predictors(len(rows.ids), {name: rows.levels(name) for name in factors}, numbers)
+Groupings = dict[str, tuple[GroupTerm, Indexes]]
+"""Each grouping term, with the level of each row of the table."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -136,7 +79,7 @@ class Specification:
             rows.weights(options.weight),
             fixed_markers,
             parent_groups,
-            read_dams(rows, cohort, options.maternal) if options.maternal else None,
+            cohort.find(read_dams(rows, cohort, options.maternal)) if options.maternal else None,
         )
 
     @property
@@ -158,23 +101,38 @@ class Specification:
             usable = usable & ~lacking
         return usable
 
+    def estimable(self, trait: str, chosen: Mask) -> Mask:
+        """The chosen rows, less those of environments whose residual variance they could not tell."""
+        kept = chosen.copy()
+        if column := self.options.environment:
+            places = self.predictors.factors[column][chosen]
+            kept[chosen] = ~record_checks.without_residual_variance(self.observed[trait][chosen], places)
+        return kept
+
     def each_traits_records(self, chosen: Mapping[str, Mask], estimating: bool) -> dict[str, TraitRecords]:
-        """The traits of a joint model share their grouping terms, whose levels are then those of any trait."""
-        pool = np.any(list(chosen.values()), axis=0) if self.options.joint else None
-        shared: dict[str, GroupTerm] = {}
-        records = {trait: self.records(trait, own, estimating, pool) for trait, own in chosen.items()}
-        if pool is None:
-            return records
-        return {
-            trait: replace(own, groups={name: shared.setdefault(name, term) for name, term in own.groups.items()})
-            for trait, own in records.items()
-        }
+        """`estimating` says that variances are to come from these records, which asks more of them."""
+        if not self.options.joint:
+            return {trait: self.records(trait, own, estimating) for trait, own in chosen.items()}
+        groupings, individuals = self._groupings(list(chosen.values())), self.rows.individuals
+        if estimating:
+            pooled = individuals[np.any(list(chosen.values()), axis=0)]
+            record_checks.warn_of_unshared_rows({trait: individuals[own] for trait, own in chosen.items()}, pooled)
+        return {trait: self.records(trait, own, estimating, groupings) for trait, own in chosen.items()}
 
-    def records(self, trait: str, chosen: Mask, estimating: bool, pool: Mask | None = None) -> TraitRecords:
-        """`estimating` says that variances are to come from these records, which asks more of them.
+    def _groupings(self, chosen: Sequence[Mask]) -> Groupings:
+        """The traits of a joint model share these terms, whose levels are those of any of the traits' rows."""
+        named, pool, groupings = dict(self.groups), np.any(chosen, axis=0), {}
+        if self.rows.id_column not in named and any(
+            record_checks.has_repeats(self.rows.individuals[own]) for own in chosen
+        ):
+            named[PERMANENT] = self.rows.ids
+        for name, labels in named.items():
+            codes = np.full(len(pool), -1)
+            distinct, codes[pool] = np.unique(labels[pool], return_inverse=True)
+            groupings[name] = GroupTerm(name, distinct), codes
+        return groupings
 
-        The levels of grouping terms are those in the rows of `pool`, or else in the chosen ones.
-        """
+    def records(self, trait: str, chosen: Mask, estimating: bool, groupings: Groupings | None = None) -> TraitRecords:
         y, individuals, source = self.observed[trait][chosen], self.rows.individuals[chosen], self.rows.table.source
         if len(y) < 2:
             raise InputError(f"{source} has {len(y)} usable records of {trait!r}. Check its columns and IDs.")
@@ -186,39 +144,31 @@ class Specification:
             " ".join(filter(None, label)) for label, kept in zip(coding.labels(), coding.kept, strict=True) if not kept
         ]
         progress.drop("fixed effects", "aliased with other fixed effects", aliased, trait)
-        self._warn_of_unseen_groups(trait, predictors)
-        named, groups, levels = dict(self.groups), {}, {}
-        if len(np.unique(individuals)) < len(individuals) and self.rows.id_column not in named:
-            named[PERMANENT] = self.rows.ids
-        pool = chosen if pool is None else pool
-        for name, labels in named.items():
-            distinct, codes = np.unique(labels[pool], return_inverse=True)
-            groups[name], levels[name] = GroupTerm(name, distinct), codes[chosen[pool]]
+        if self.parent_groups:
+            shares = {
+                name: predictors.covariates[own] for name, own in zip(self.parent_groups, self.inherited, strict=False)
+            }
+            record_checks.warn_of_weak_groups(trait, shares, coding.kept[-len(self.inherited) :][: len(shares)])
+        groupings = groupings or self._groupings([chosen])
         layout = RecordLayout(
             individuals,
             self.weights[chosen],
             coding.design(predictors)[0],
-            levels,
+            {name: codes[chosen] for name, (_, codes) in groupings.items()},
             None if self.dams is None else self.dams[chosen],
-            self._environments(trait, predictors, estimating),
+            self._environments(predictors),
             np.flatnonzero(chosen) if self.options.joint else None,
         )
-        classes = _classes(y, f"{trait!r} in {source}") if self.options.ordinal else None
+        classes = record_checks.score_classes(y, f"{trait!r} in {source}") if self.options.ordinal else None
+        if estimating and self.options.environment:
+            record_checks.require_environments(layout, trait, self.options.environment)
         if estimating:
-            _require_variation(y, layout, f"{trait!r} in {source}", self.options.ordinal)
+            record_checks.require_variation(y, layout, f"{trait!r} in {source}", self.options.ordinal)
         if self.options.ordinal:
-            _warn_of_extreme_levels(trait, y, predictors)
-        return TraitRecords(trait, y, coding, layout, groups, classes)
+            record_checks.warn_of_extreme_levels(trait, y, predictors)
+        return TraitRecords(trait, y, coding, layout, {name: term for name, (term, _) in groupings.items()}, classes)
 
-    def _warn_of_unseen_groups(self, trait: str, predictors: Predictors) -> None:
-        shares = (predictors.covariates[name] for name in self.inherited)
-        if unseen := [name for name, own in zip(self.parent_groups, shares, strict=False) if not own.any()]:
-            progress.warn(
-                f"{trait}: no record descends from the parent groups {some(unseen)}, so they count as the base. "
-                "Merge each with a similar group."
-            )
-
-    def _environments(self, trait: str, predictors: Predictors, estimating: bool) -> Environments | None:
+    def _environments(self, predictors: Predictors) -> Environments | None:
         if (column := self.options.environment) is None:
             return None
         labels = predictors.factors[column]
@@ -228,67 +178,4 @@ class Specification:
             raise InputError(
                 f"An environment cannot be called {DEVIATIONS!r}. Is a heading repeated among the records?"
             )
-        if estimating and len(names) < 2:
-            raise InputError(f"Every record of {trait!r} has the same {column}. --environment needs two or more.")
-        if estimating and len(small := np.array(names)[np.bincount(codes) < _FEWEST_IN_AN_ENVIRONMENT]):
-            raise InputError(
-                f"{trait!r} has fewer than {_FEWEST_IN_AN_ENVIRONMENT} records in {column} {some(small.tolist())}, "
-                f"too few for a residual variance. Merge such environments, or give {column} to --factor instead."
-            )
         return Environments(tuple(names), codes)
-
-
-def _classes(y: Floats, trait: str) -> Floats:
-    if len(classes := np.unique(y)) > _MOST_CLASSES:
-        raise InputError(
-            f"--ordinal takes up to {_MOST_CLASSES} classes, and {trait} has {len(classes):,} different values. "
-            "Fit it as a measurement, without --ordinal."
-        )
-    return classes
-
-
-def _warn_of_extreme_levels(trait: str, y: Floats, predictors: Predictors) -> None:
-    for factor, levels in predictors.factors.items():
-        scores = pd.Series(y).groupby(levels)
-        extreme = (scores.max() == y.min()) | (scores.min() == y.max())
-        if extreme.any():
-            progress.warn(
-                f"{trait}: the scores of {factor} {some(extreme.index[extreme].tolist())} are all the lowest or all "
-                "the highest. Such a level's effect rests on its prior, and its records say little about breeding "
-                f"values. Merge levels, or give {factor} to --random."
-            )
-
-
-def _require_variation(y: Floats, layout: RecordLayout, trait: str, scored: bool) -> None:
-    design = layout.design
-    if len(y) - design.shape[1] < 2:
-        raise InputError(
-            f"The {len(y):,} records of {trait} are too few to estimate variances after {design.shape[1]:,} fixed "
-            "effects. Fit fewer factors, or give --variances."
-        )
-    if LeastSquares(design, np.ones(len(y))).fit(y)[1].std() < 1e-7 * y.std():
-        raise InputError(
-            f"The fixed effects explain {trait} exactly. Is the trait among the covariates under another name?"
-        )
-    if (classes := layout.environments) and (flat := pd.Series(y).groupby(classes.codes).nunique() == 1).any():
-        raise InputError(
-            f"The records of {trait} are all equal within {some([classes.names[k] for k in flat.index[flat]])}. A "
-            "residual variance of zero there would force every genetic variance to zero. Leave out those records."
-        )
-    if _only_copies(y, layout.individuals) and not (scored and _agree_by_chance(y, layout.individuals)):
-        raise InputError(
-            f"Every repeated record of {trait} equals that individual's others, so they look like copies and would "
-            "drive the residual variance to zero. Keep one row an individual."
-        )
-
-
-def _only_copies(y: Floats, individuals: Indexes) -> bool:
-    return (
-        len(individuals) > len(np.unique(individuals)) == len(set(zip(individuals.tolist(), y.tolist(), strict=True)))
-    )
-
-
-def _agree_by_chance(y: Floats, individuals: Indexes) -> bool:
-    """Whether so few scores are repeated that all might agree."""
-    agreement = np.sum((np.unique(y, return_counts=True)[1] / len(y)) ** 2)
-    return bool(agreement ** (len(y) - len(np.unique(individuals))) > 1e-9)

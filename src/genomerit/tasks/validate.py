@@ -15,7 +15,7 @@ from genomerit.compute import executor
 from genomerit.compute.resources import spare_memory
 from genomerit.errors import InputError
 from genomerit.model.problem import GENETIC
-from genomerit.tasks import inputs, specification
+from genomerit.tasks import inputs, model_columns
 from genomerit.tasks.fold_fitting import FoldFitter, TraitData
 from genomerit.tasks.fold_settings import Divider, divider_from
 from genomerit.tasks.fold_store import FoldStore
@@ -46,7 +46,7 @@ def validate(genotypes: inputs.GenotypeSource | None, phenotypes: inputs.TableSo
         if parsed.resume:
             store.check_resumable()
         table = inputs.table_from(phenotypes, parsed.trait)
-        specification.check_columns(table, parsed, {name for own in models for name in own.options.terms})
+        model_columns.check_columns(table, parsed, {name for own in models for name in own.options.terms})
         divide = divider_from(parsed, table)
         truth = None if parsed.truth is None else TrueValues.read(parsed.truth, parsed.trait)
         genetics = Genetics.read(sources, table, [own.options for own in models])
