@@ -25,6 +25,7 @@ _HEADINGS = {
     "birth": "birth birthdate dateofbirth dob born birthday bdate birthyear yearofbirth yob byear",
 }
 _AFFIXES = r"(?:id)?(?:{})(?:id|no|nr|number|name|code|tag)?"
+_ROW_NUMBERS = ("", "Unnamed: 0", "...1")
 _UNKNOWN_WORDS = MISSING_WORDS | {"*", "unknown", "unk", "none", "missing"}
 _ZERO = re.compile(r"0+([.,]0+)?")
 _NEGATIVE = re.compile(r"[-−]\d+([.,]0+)?")
@@ -92,14 +93,12 @@ def _find_columns(table: Table) -> list[str]:
     if sires and dams:
         others = [name for name in names if name not in (sires[0], dams[0])]
         unclaimed = [name for name in others if not headed([name], "sex") and not headed([name], "birth")]
-        # Beside an ID there may be a name or a row number, so the column that holds the parents wins.
-        candidates = [*headed(others, "id"), *unclaimed]
+        candidates = list(dict.fromkeys([*headed(others, "id"), *unclaimed]))
         if len(candidates) > 1:
-            parents = pd.Index(np.concatenate([table.text(sires[0]), table.text(dams[0])])).difference(["", "0"])
-            shared = {name: _identifying(table.text(name), parents) for name in candidates}
-            likeliest = candidates[0] if headed(candidates[:1], "id") else None
-            if likeliest is None or not shared[likeliest]:
-                candidates.sort(key=lambda name: (-shared[name], bool(re.fullmatch(r"|Unnamed: 0|\.\.\.1", name))))
+            # Beside an ID there may be a name or a row number, so the column that holds the parents wins.
+            parents = {*table.text(sires[0]), *table.text(dams[0])} - {"", "0"}
+            if not (headed(candidates[:1], "id") and _identifying(table.text(candidates[0]), parents)):
+                candidates.sort(key=lambda name: (-_identifying(table.text(name), parents), name in _ROW_NUMBERS))
         if candidates:
             return [candidates[0], sires[0], dams[0]]
     elif len(names) >= 3 and not sires and not dams and not any(headed(names[:3], own) for own in ("sex", "birth")):
@@ -112,10 +111,10 @@ def _find_columns(table: Table) -> list[str]:
     )
 
 
-def _identifying(cells: Array, parents: "pd.Index[str]") -> int:
+def _identifying(cells: Array, parents: set[str]) -> int:
     """How many parents a column lists, if it has a different value in most rows."""
-    distinct = pd.Index(cells).unique()
-    return int(parents.isin(distinct).sum()) if 2 * len(distinct) > len(cells) else 0
+    distinct = set(cells)
+    return len(parents & distinct) if 2 * len(distinct) > len(cells) else 0
 
 
 def _matching(cells: Array, test: Callable[[str], object]) -> Mask:
