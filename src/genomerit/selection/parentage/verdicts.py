@@ -63,7 +63,7 @@ class Findings:
         both = family.slots(links[plain])
         whole = np.flatnonzero((both >= 0).all(axis=1))
         evidence = Evidence.learnt(pairs[plain[typed]], panel.trios(whole, *both[whole].T), error, panel.chromosomes)
-        pairs = evidence.judged_pairs(pairs).assign(role=links["role"])
+        pairs = evidence.judged_pairs(pairs).assign(role=links["role"][typed])
         links = links.join(pairs[["conflicts", "shared", "limit"]]).assign(reason=_by_pairs(family, pairs))
         crossed = _judge_lines(links, family, panel, evidence)
 
