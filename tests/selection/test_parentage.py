@@ -263,5 +263,7 @@ def test_bad_input_is_refused():
         flock.check(flock.pedigree().map(str.upper))
     with pytest.raises(gm.InputError, match="ploidy 4"):
         gm.parentage(gm.Genotypes.from_array(2 * flock.calls(), ploidy=4))
+    with pytest.raises(gm.InputError, match="write them as 0 and 2"):
+        flock.check(flock.pedigree(), flock.calls().clip(upper=1))
     with pytest.raises(gm.InputError, match="no autosomal marker"):
         flock.check(flock.pedigree(), sex_chromosomes=range(1, 21))

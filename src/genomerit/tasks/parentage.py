@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from genomerit import progress
+from genomerit.compute.arrays import Mask
 from genomerit.data.duplicates import concordances
 from genomerit.data.genotypes import Genotypes
 from genomerit.data.markers import on_chromosomes
@@ -65,8 +66,7 @@ def parentage(genotypes: inputs.GenotypeSource, **options: Any) -> Parentage:
         herd.require_calls("parentage")
         herd = herd.with_hard_calls()
         autosomal = ~on_chromosomes(herd.markers, [*parsed.sex_chromosomes, *_NEVER_BIPARENTAL])
-        if not len(informative_markers(herd, autosomal)):
-            raise InputError(f"{herd.source} has no autosomal marker with a minor allele frequency of {LEAST_MAF}.")
+        _check_markers(herd, autosomal)
         _check_ids(herd, rows)
         with progress.stage("parentage"):
             individuals = genomic_inbreeding(herd, autosomal)
@@ -87,7 +87,7 @@ def parentage(genotypes: inputs.GenotypeSource, **options: Any) -> Parentage:
         progress.count("panel_markers", findings.markers)
         for name in (CONFIRMED, EXCLUDED, UNTESTED, "proposed"):
             progress.count(name, frames["verdicts"][name].sum())
-        _point_out_data(herd, findings, frames["verdicts"])
+        _point_out_data(findings, frames["verdicts"])
         _point_out_individuals(frames)
         return Parentage(frames, summary).saved_to(parsed.out)
 
@@ -95,6 +95,16 @@ def parentage(genotypes: inputs.GenotypeSource, **options: Any) -> Parentage:
 def _spare_pedigree(out: PathLike, pedigree: object) -> None:
     if isinstance(pedigree, str | os.PathLike):
         folder.spare_inputs(path(out), "parentage", [path(pedigree)])
+
+
+def _check_markers(herd: Genotypes, autosomal: Mask) -> None:
+    if not len(informative_markers(herd, autosomal)):
+        raise InputError(f"{herd.source} has no autosomal marker with a minor allele frequency of {LEAST_MAF} or more.")
+    if not herd.calls.counts[autosomal][:, [0, 2]].any(axis=0).all():
+        raise InputError(
+            f"{herd.source} never shows one of the two homozygotes, so no parent could be excluded. "
+            "If it holds inbred lines as 0 and 1, write them as 0 and 2."
+        )
 
 
 def _check_ids(herd: Genotypes, rows: PedigreeRows | None) -> None:
@@ -113,12 +123,10 @@ def _check_ids(herd: Genotypes, rows: PedigreeRows | None) -> None:
         progress.warn(f"Genotyped, but not in {rows.source}: {len(unlisted):,}, {some(unlisted, 3)}. {hint}".strip())
 
 
-def _point_out_data(herd: Genotypes, findings: Findings, verdicts: pd.DataFrame) -> None:
+def _point_out_data(findings: Findings, verdicts: pd.DataFrame) -> None:
     evidence, (confirmed, excluded) = findings.evidence, verdicts[[CONFIRMED, EXCLUDED]].sum()
     if findings.markers < _FEW_MARKERS:
         progress.warn(f"Only {findings.markers} markers are informative, so a parent's close relative may pass for it.")
-    if not herd.calls.counts[:, [0, 2]].any(axis=0).all():
-        progress.warn(f"{herd.source} shows only one of the two homozygotes, so no pair can conflict. Is it coded 0/1?")
     if evidence.estimated > min(_HIGH_ERROR_RATE, 2 * evidence.error_rate + 0.001):
         progress.warn(
             f"The recorded pairs show errors in {evidence.estimated:.1%} of the calls; "

@@ -26,7 +26,10 @@ def screened_pairs(panel: Panel, error_rate: float) -> Indexes | None:
 def find_matches(panel: Panel, evidence: Evidence, samples: Indexes) -> pd.DataFrame:
     """Judged pairs, each in both directions. Duplicates of each other are left out."""
     if (pairs := screened_pairs(panel, evidence.error_rate)) is None:
-        progress.warn("So many pairs fit as parent and child that no parents were searched for. Use more markers.")
+        progress.warn(
+            "So many pairs fit as parent and child, as clones or the hybrids of one line do, that no parents were "
+            "searched for. The recorded ones were tested. Run on fewer individuals at a time."
+        )
         pairs = np.empty((0, 2), np.intp)
     pairs = pairs[samples[pairs[:, 0]] != samples[pairs[:, 1]]]
     judged = evidence.judged_pairs(panel.pairs(*np.concatenate([pairs, pairs[:, ::-1]]).T))
