@@ -62,7 +62,7 @@ def _join_cluster(options: ClusterOptions, stack: ExitStack) -> dict[str, Any]:
 
         cluster = stack.enter_context(connected(options.cluster, options.cluster_wait))
     stack.enter_context(executor.using_cluster(cluster))
-    progress.say(f"Cluster: {cluster.record['workers']:,} workers with {cluster.record['threads']:,} threads in all.")
+    progress.say(f"Workers: {cluster.record['workers']:,}. Their threads: {cluster.record['threads']:,}.")
     return cluster.record
 
 
