@@ -233,7 +233,8 @@ def test_a_killed_process_resumes(command, tmp_path, name, status):
     arguments = (*FIT, "--method", "bayes-cpi", "--samples", "2400")
     code = (
         "import signal; signal.signal(signal.SIGINT, signal.default_int_handler); "
-        "from genomerit.bayes import driver; driver.CHECKPOINT_SECONDS = 0.05; import genomerit.__main__"
+        "from genomerit.bayes import driver; driver.CHECKPOINT_SECONDS = 0.05; "
+        "from genomerit.__main__ import launch; launch()"
     )
     with subprocess.Popen([sys.executable, "-c", code, *arguments, "--quiet"], cwd=tmp_path) as process:
         while not any(tmp_path.glob("out.checkpoints/chains-*")) and process.poll() is None:
