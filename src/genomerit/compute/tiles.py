@@ -16,7 +16,9 @@ import numpy as np
 
 from genomerit.compute import executor
 from genomerit.compute.arrays import Floats, Indexes
-from genomerit.compute.coded import gram_precision
+from genomerit.compute.coded import CodedMatrix, gram_precision
+from genomerit.compute.device.base import current_device
+from genomerit.compute.device.gram import coded_gram
 from genomerit.compute.features import Features
 from genomerit.progress import Advance
 
@@ -92,7 +94,9 @@ def _tile_entries(tiling: Tiling, divisor: float, piece: tuple[int, Share]) -> F
 
 
 def gram(features: Features, divisor: float, advance: Advance) -> Floats:
-    """WWᵀ / divisor, by tiles if there is a cluster."""
+    """WWᵀ / divisor, by tiles if there is a cluster. A device takes packed codes, but not haplotypes or dosages."""
+    if (device := current_device()) and isinstance(features, CodedMatrix):
+        return coded_gram(device, features, divisor, advance)
     if not (workers := executor.capacity()):
         return features.gram(divisor, advance)
     tiling = Tiling.among(features.shape[0], workers)

@@ -15,7 +15,8 @@ from scipy import linalg
 
 from genomerit.compute import dense
 from genomerit.compute.arrays import Array, Floats, Indexes, Mask
-from genomerit.reml.cholesky import CholeskyBackend
+from genomerit.compute.covariance import InPlace
+from genomerit.reml.cholesky import CholeskyBackend, parts_of
 from genomerit.reml.system import System
 
 _IMPLIED_RESIDUAL = 0.1
@@ -42,18 +43,19 @@ class WholeInverse:
     @classmethod
     def of(cls, system: System, variances: Floats) -> Self | None:
         """None if float32 cannot factor V."""
-        backend = CholeskyBackend(system, large=True)
+        held = InPlace(parts_of(system), rough=True)
+        backend = CholeskyBackend(system, True, lambda *_: held)
         if backend.move_to(variances) is None:
             return None
         traces, residual = backend.traces(), len(variances) - 1
-        projector, sandwiches = _symmetric(backend.buffer), {}
+        projector, sandwiches = _symmetric(held.buffer), {}
         # The implied trace is divided by its variance, so that must be large. The residual's sandwich is the cheapest.
         implied = np.append(variances[:-1], _IMPLIED_RESIDUAL * variances[-1]).argmax()
         for k in [k for k in range(len(variances)) if k != implied]:
             image = projector
             if k != residual:
-                backend.assemble(np.eye(len(variances))[k])
-                image = dense.multiply(_symmetric(backend.buffer), projector)
+                held.assemble(np.eye(len(variances))[k])
+                image = dense.multiply(_symmetric(held.buffer), projector)
             sandwiches[k] = dense.multiply(projector, image).T
         return cls(system, variances, projector, traces, sandwiches)
 

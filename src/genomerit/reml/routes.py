@@ -13,7 +13,7 @@ from genomerit.reml.recorded import HeldWhole, build_matrices
 from genomerit.reml.rotated import RotatedBackend
 from genomerit.reml.rotation import Rotation, is_one_kernel
 from genomerit.terms.kernel import KernelTerm
-from genomerit.terms.term import GroupTerm
+from genomerit.terms.term import GroupTerm, Term
 
 # Costs in Cholesky factorisations, reliabilities included.
 _DECOMPOSITION, _ESTIMATION, _PREDICTION = 18, 12, 4
@@ -45,24 +45,37 @@ def direct_for_each(problems: Sequence[Problem], estimated: Sequence[bool]) -> l
 
 def memory_needed(*problems: Problem) -> int:
     """Bytes that one model takes: the Ks, then V or U, X's basis and a piece of the reliabilities."""
-    effects, matrices = [own for problem in problems for own in problem.effects], 0
-    terms: list[object] = [own.term for own in effects]
-    terms += [base for own in terms if isinstance(own, KernelTerm) and own.matrix is None for base in own.bases]
-    for term in {id(own): own for own in terms}.values():
-        if isinstance(term, HeldWhole):
-            matrices += 8 * term.size**2 * (getattr(term, "matrix", None) is None)
-        elif not isinstance(term, GroupTerm):
-            matrices += 8 * len(np.unique(np.concatenate([own.levels for own in effects if own.term is term]))) ** 2
+    sizes = matrix_sizes(problems)
+    for own in [own for own in sizes if isinstance(own, KernelTerm) and own.matrix is None]:
+        sizes |= {base: base.size for base in own.bases}
+    built = {own for own in sizes if isinstance(own, HeldWhole) and getattr(own, "matrix", None) is not None}
+    matrices = sum(8 * size**2 for own, size in sizes.items() if own not in built)
     if rotation := _joint_rotation(problems):
         return matrices + rotation.bytes_needed(problems)
-    rows = records = sum(len(own.y) for own in problems)
-    columns = sum(int(own.design.shape[1]) for own in problems)
-    if len(problems) == 1:
-        (problem,) = problems
-        codes = [problem.environments.codes] if problem.environments else []
-        cells = np.unique([*(own.levels for own in effects), *codes], axis=1).shape[1]
-        rows = min(rows, cells + (columns + 1) * len(problem.residual_names))
-    return matrices + buffer_bytes(rows) + 8 * records * 4 * columns + 8 * rows * 1024 * min(len(effects), 4)
+    rows, records = condensed_rows(problems), sum(len(own.y) for own in problems)
+    columns, effects = sum(int(own.design.shape[1]) for own in problems), sum(len(own.effects) for own in problems)
+    return matrices + buffer_bytes(rows) + 8 * records * 4 * columns + 8 * rows * 1024 * min(effects, 4)
+
+
+def matrix_sizes(problems: Sequence[Problem]) -> dict[Term, int]:
+    """The rows of each K that a direct backend holds."""
+    effects = [own for problem in problems for own in problem.effects if not isinstance(own.term, GroupTerm)]
+
+    def recorded(term: Term) -> int:
+        return len(np.unique(np.concatenate([own.levels for own in effects if own.term is term])))
+
+    terms = dict.fromkeys(own.term for own in effects)
+    return {term: term.size if isinstance(term, HeldWhole) else recorded(term) for term in terms}
+
+
+def condensed_rows(problems: Sequence[Problem]) -> int:
+    """Of V."""
+    problem, records = problems[0], sum(len(own.y) for own in problems)
+    if len(problems) > 1:
+        return records
+    codes = [problem.environments.codes] if problem.environments else []
+    cells = np.unique([*(own.levels for own in problem.effects), *codes], axis=1).shape[1]
+    return min(records, int(cells + (problem.design.shape[1] + 1) * len(problem.residual_names)))
 
 
 def _joint_rotation(problems: Sequence[Problem]) -> Rotation | None:

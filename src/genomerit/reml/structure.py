@@ -1,5 +1,6 @@
 """The parts of V. A structure is Σ θ[parameters[a, b]] Zₐ K Z_bᵀ over the pairs of its slots, or Z (C ⊗ K) Zᵀ."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
@@ -45,6 +46,8 @@ class Structure:
     slots: tuple[Slot, ...]
     parameters: Indexes
     """(slots, slots), symmetric: where each entry of C is in θ, or −1 if it is zero. Entries may share a parameter."""
+    product: Callable[[Floats], Floats] | None = None
+    """K @ vectors, from a backend that holds K."""
 
     def covariance(self, variances: Floats) -> Floats:
         """C. It is singular where a variance is zero or a correlation is ±1."""
@@ -72,7 +75,7 @@ class Structure:
 
     def _related(self, vectors: Floats) -> Floats:
         gathered = self.gather(vectors)
-        return self.term.apply(gathered.reshape(len(gathered), -1)).reshape(gathered.shape)
+        return (self.product or self.term.apply)(gathered.reshape(len(gathered), -1)).reshape(gathered.shape)
 
     def add_each(self, vectors: Floats, images: Floats) -> None:
         """images[k] += Vₖ @ vectors for this structure's parameters, in one pass over K."""

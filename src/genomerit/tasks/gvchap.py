@@ -34,7 +34,7 @@ from genomerit.tasks.options.terms import BlockOptions, GvchapOptions
 from genomerit.tasks.outcome import PathLike, Results
 from genomerit.tasks.plan import plan
 from genomerit.tasks.run import running
-from genomerit.tasks.solvers import Dense, Job
+from genomerit.tasks.solvers import Iterative, Job
 from genomerit.tasks.specification import Specification
 from genomerit.tasks.term_settings import block_rule
 from genomerit.terms.coding import CodingSettings
@@ -191,7 +191,7 @@ def _analyse(
     problem = replace(records, layout=replace(records.layout, groups={})).problem(terms)
     job = Job([[problem]], not parameters.known, parameters.reliabilities, parameters.max_iterations, 0, bool(store))
     solver = plan(job, gblup_work(terms, herd.shape[0]), "Fit fewer terms or individuals.")
-    if isinstance(solver, Dense):
+    if not isinstance(solver, Iterative):
         _share_matrices(store, terms, herd)
     (estimate,) = solver.estimates([reml.as_matrices(parameters.variances if parameters.known else None)])
     solution = estimated.fixed_effects(records.fixed_coding, problem, estimate)

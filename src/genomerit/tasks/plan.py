@@ -1,10 +1,11 @@
 """The plan before GBLUP's work: a solver that fits in memory, said in one line. Every verb gets its solver here."""
 
 from genomerit import progress
+from genomerit.compute.device.base import current_device
 from genomerit.compute.resources import require_memory, spare_memory
 from genomerit.errors import InputError
 from genomerit.tasks.planning import current_planning
-from genomerit.tasks.solvers import Dense, Iterative, Job, Solver, Sparse
+from genomerit.tasks.solvers import Dense, DenseOnDevice, Iterative, Job, Solver, Sparse
 
 _INSTANT, _PATIENCE = 0.1, 1200.0  # seconds of one core
 _WORTH_APPROXIMATING = 3.0  # how much quicker the iterative solver must be than a slow exact one
@@ -13,7 +14,9 @@ _WORTH_APPROXIMATING = 3.0  # how much quicker the iterative solver must be than
 def plan(job: Job, work: str, remedy: str) -> Solver:
     """Refuses work that cannot fit. A plan that is like the last goes unsaid."""
     solver, spare, current = choose(job), spare_memory(), current_planning()
-    if solver.memory > spare and (other := _automatic(job, current.options.seed)).memory <= spare:
+    if isinstance(solver, DenseOnDevice):
+        solver.device.require_memory(solver.device_memory, work)
+    elif solver.memory > spare and (other := _automatic(job, current.options.seed)).memory <= spare:
         remedy = f"Use --solver {other.name}, which needs {other.memory / 1e9:,.2f} GB."
     require_memory(solver.memory, work, remedy)
     if not any((own["work"], own["solver"]) == (work, solver.name) for own in current.made):
@@ -28,6 +31,8 @@ def plan(job: Job, work: str, remedy: str) -> Solver:
 def choose(job: Job) -> Solver:
     """If none fits, the one that comes nearest."""
     options = current_planning().options
+    if device := current_device():
+        return DenseOnDevice(job, options.seed, device)
     if options.solver == "auto":
         return _automatic(job, options.seed)
     gradients = Sparse(job, options.seed, exact=False)

@@ -15,9 +15,10 @@ from genomerit import progress
 from genomerit.compute import executor
 from genomerit.errors import InputError
 from genomerit.formats import folder
+from genomerit.tasks.devices import chosen_device
 from genomerit.tasks.options.base import Options
 from genomerit.tasks.options.cluster import ClusterOptions
-from genomerit.tasks.options.solving import SolverOptions
+from genomerit.tasks.options.solving import DeviceOptions, SolverOptions
 from genomerit.tasks.planning import planning
 from genomerit.version import __version__
 
@@ -46,6 +47,8 @@ def running(command: str, options: Options, **inputs: object) -> Iterator[dict[s
             "traits": {},
             "dropped": journal.dropped,
         }
+        if isinstance(options, DeviceOptions):
+            stack.enter_context(chosen_device(options))
         if isinstance(options, SolverOptions):
             summary["plan"] = stack.enter_context(planning(options))
         if isinstance(options, ClusterOptions) and options.cluster is not None:

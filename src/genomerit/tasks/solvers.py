@@ -6,16 +6,19 @@ Times are for one core of a recent processor, whatever the machine, so that a ch
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import ClassVar
 
 from genomerit import progress
 from genomerit.compute import executor
+from genomerit.compute.device.base import Device
+from genomerit.compute.device.covariance import OnDevice, bytes_needed
 from genomerit.compute.resources import spare_memory
 from genomerit.model.estimate import Estimate
 from genomerit.model.problem import Problem
 from genomerit.reml import estimator as reml
 from genomerit.reml import routes
+from genomerit.reml.cholesky import CholeskyBackend
 from genomerit.reml.equations import solver as equations
 from genomerit.reml.iterative import estimator as iterative
 from genomerit.reml.iterative.room import Room
@@ -27,6 +30,7 @@ Given = Sequence[reml.Known | None]
 
 _GRAM_RATE, _FACTOR_RATE, _PASS_RATE = 1e11, 4e10, 3e9  # multiply-adds, and entries of W, a second
 _FACTORISATIONS, _FOLD_FACTORISATIONS, _PASSES = 12, 2, 250
+_RELIABILITY_COLUMNS = 8192  # that are in flight at once, temporaries included
 
 
 @dataclass(frozen=True, eq=False)
@@ -125,6 +129,41 @@ class Dense(Solver):
             return super().estimates(given)
         problems = [own for (own,) in job.models]
         return reml.estimate_each(problems, list(map(as_numbers, given)), job.max_iterations, job.reliabilities)
+
+
+@dataclass(frozen=True, eq=False)
+class DenseOnDevice(Solver):
+    """Each trait and fold is factored in float64, without the processor's shortcuts."""
+
+    name = "dense"
+    description = "the dense solver on the GPU, which is untested on real hardware"
+
+    device: Device
+
+    @cached_property
+    def memory(self) -> int:
+        return Dense(self.job, self.seed).memory
+
+    @property
+    def device_memory(self) -> int:
+        def of(model: Model) -> int:
+            columns = _RELIABILITY_COLUMNS + 2 * sum(int(own.design.shape[1]) for own in model)
+            return bytes_needed(self.device, routes.condensed_rows(model), routes.matrix_sizes(model).values(), columns)
+
+        return max(map(of, self.job.models))
+
+    @property
+    def seconds(self) -> float:
+        return Dense(self.job, self.seed).seconds
+
+    def _backend(self, model: Model) -> CholeskyBackend:
+        return CholeskyBackend.of(model, False, partial(OnDevice, self.device))
+
+    def solve(self, model: Model, known: reml.Known | None) -> reml.Solution:
+        return reml.solve(model, self._backend(model), known, self.job.max_iterations)
+
+    def candidate_reliabilities(self, model: Model, known: reml.Known, first: int) -> Reliabilities:
+        return reml.joint_candidate_reliabilities(model, known, first, self._backend)
 
 
 class Iterative(Solver):

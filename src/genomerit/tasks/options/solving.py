@@ -1,4 +1,4 @@
-"""Options for the plan: which solver does the work, and within how much memory."""
+"""Options for the plan: which solver does the work, where, and within how much memory."""
 
 import numbers
 import re
@@ -24,6 +24,13 @@ def size_in_bytes(value: Any) -> int:
 
 
 @dataclass(frozen=True, kw_only=True)
-class SolverOptions(Options):
+class DeviceOptions(Options):
+    device: str = option(
+        "cpu", one_of("cpu", "gpu"), "NAME", "cpu, or gpu for dense work through CuPy, untested on real hardware."
+    )
+
+
+@dataclass(frozen=True, kw_only=True)
+class SolverOptions(DeviceOptions):
     solver: str = option("auto", one_of(*SOLVERS), "NAME", "GBLUP's: auto, dense, iterative or (for pedigrees) sparse.")
     memory: int | None = option(None, size_in_bytes, "SIZE", "Such as 8GB. Default: what this process may use.")

@@ -8,7 +8,7 @@ from genomerit.tasks.options.base import Options, as_given, between, names, one_
 from genomerit.tasks.options.cluster import ClusterOptions, part_of
 from genomerit.tasks.options.preparation import FilterOptions, PreparationOptions
 from genomerit.tasks.options.reading import RecordOptions
-from genomerit.tasks.options.solving import SolverOptions
+from genomerit.tasks.options.solving import DeviceOptions, SolverOptions
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -51,7 +51,7 @@ class MergeOptions(Options):
 
 
 @dataclass(frozen=True, kw_only=True)
-class RelationshipOptions(MergeOptions, TermOptions):
+class RelationshipOptions(MergeOptions, DeviceOptions, TermOptions):
     part: tuple[int, int] | None = option(None, part_of, "I/N", "Build only part I of N, for `genomerit merge`.")
 
 

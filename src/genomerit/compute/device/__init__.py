@@ -1,0 +1,1 @@
+"""Dense work on a device, through the array API."""
