@@ -96,6 +96,9 @@ def test_a_saved_model_gives_its_own_individuals_their_values_again(name, tmp_pa
         assert "Environments" in (tmp_path / "fit/report.html").read_text()
     if name == "joint":
         pd.testing.assert_frame_equal(again.error_covariances, fit.error_covariances, atol=1e-6)
+        keys = ["term", "trait", "other_trait"]
+        saved = again.correlations.set_index(keys).sort_index()
+        pd.testing.assert_frame_equal(saved, fit.correlations.set_index(keys).sort_index()[saved.columns])
         assert "Correlations" in (tmp_path / "fit/report.html").read_text()
     if name != "single-step":
         pd.testing.assert_frame_equal(again.forecasts, fit.forecasts, atol=1e-6)
@@ -182,6 +185,19 @@ def test_a_fold_trains_without_an_environment_that_it_leaves_too_small():
     found = gm.validate(herd(), rows, fold_column="fold", **options).predictions.query("fold == 1")
     fit = gm.fit(herd(), rows.assign(y=rows["y"].mask((rows["fold"] == 1) | (rows["site"] == "moor"))), **options)
     assert_allclose(found["forecast"], fit.forecasts["predicted"][rows["fold"] == 1], atol=1e-6)
+
+
+def test_accuracy_in_an_environment_is_relative_to_the_deviations_too():
+    found = gm.validate(herd(), records(), trait="y", fold_column="fold", quiet=True, **MODELS["environment"]).accuracy
+    assert_allclose(found["relative_accuracy"], found["accuracy"] / np.sqrt((0.5 + 0.5) / (0.5 + 0.5 + 0.2 + 1.25)))
+
+
+def test_validation_does_not_depend_on_which_parent_group_is_the_base():
+    options = {"trait": "y", "variances": given("pedigree"), "parent_groups": "line", "fold_column": "fold"}
+    renamed = GROUPS.replace({"line": {"north": "west"}})
+    first, second = (gm.validate(None, records(), pedigree=own, quiet=True, **options) for own in (GROUPS, renamed))
+    pd.testing.assert_frame_equal(first.predictions, second.predictions, atol=1e-8)
+    pd.testing.assert_frame_equal(first.accuracy, second.accuracy, atol=1e-8)
 
 
 def test_a_comparison_says_when_a_model_is_not_what_fit_would_make_it():

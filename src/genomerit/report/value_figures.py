@@ -1,19 +1,30 @@
 """Figures of heritabilities, breeding values and accuracies."""
 
+from collections.abc import Iterable
+
 import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
+from genomerit.model.problem import RESIDUAL, within
 from genomerit.report import canvas
 
 _MOST_MODELS = 40
 
 
+def _room_for(labels: Iterable[str]) -> float:
+    """In inches."""
+    return 0.5 + 0.065 * max(len(canvas.plain(own)) for own in labels)
+
+
 def estimates(variances: pd.DataFrame, values: pd.DataFrame, column: str, reliability: str) -> Figure:
     """Each term's share of the variance, beside the individuals' values."""
-    figure, ((shares, spread),) = canvas.panels(1, 2, 2.1, left=1.1)
+    variances = variances[~variances["term"].str.startswith(within(RESIDUAL, ""))]  # their mean stands for them
+    left = max(1.1, _room_for(variances["term"]))
+    figure, ((shares, spread),) = canvas.panels(1, 2, max(2.1, 0.2 * len(variances)), left=left)
     canvas.intervals(shares, variances[["heritability", "heritability_se"]], variances["term"].tolist())
-    shares.set(xlim=(-0.02, 1.02), xlabel="Share of the variance")
+    lowest = min(0, variances["heritability"].min())  # a covariance's share may be negative
+    shares.set(xlim=(lowest - 0.02, 1.02), xlabel="Share of the variance")
     canvas.heading(shares, "Heritabilities")
     reliable = values[reliability].notna().any()
     edges = np.histogram_bin_edges(values[column].dropna(), 40)
@@ -37,7 +48,7 @@ def comparison(accuracy: pd.DataFrame, folds: pd.DataFrame) -> Figure:
     """Each model's accuracy over those of its folds, and its paired difference from the baseline."""
     best, paired = accuracy.head(_MOST_MODELS), len(accuracy) > 1 and accuracy["difference"].notna().any()
     models = best["model"].tolist()
-    left = 0.5 + 0.065 * max(len(canvas.plain(own)) for own in models)
+    left = _room_for(models)
     figure, (grid,) = canvas.panels(1, 2 if paired else 1, max(1.0, 0.3 * len(best)), left=left, gaps=(0.4, 0))
     rows = folds["model"].map({model: k for k, model in enumerate(models)})
     canvas.dots(grid[0], folds["accuracy"].to_numpy(float), rows.to_numpy(float) + 0.25, canvas.PALE_BLUE, alpha=0.7)

@@ -1,11 +1,13 @@
 """Tables of a trait's parameters: variances, fixed effects and the levels of grouping terms."""
 
+from collections.abc import Iterator, Mapping
 from dataclasses import asdict
 from itertools import combinations
 
 import numpy as np
 import pandas as pd
 
+from genomerit.compute.arrays import Floats
 from genomerit.model.estimate import Estimate
 from genomerit.model.fitted import FittedModel
 from genomerit.model.problem import GENETIC, Problem
@@ -32,19 +34,28 @@ def thresholds(scores: Scores | None) -> pd.DataFrame | None:
 
 def saved_parameters(model: FittedModel) -> dict[str, pd.DataFrame]:
     """The variances and covariances that a prediction rests on."""
-    rows, traits = [], list(model.traits)
+    rows = []
     for name, trait in model.traits.items():
         own = trait.variances | {GENETIC: sum(trait.variances[term] for term in model.terms)}
         rows += [{"trait": name, "term": term, "variance": variance} for term, variance in own.items()]
     tables = {"variances": pd.DataFrame(rows)}
     if model.covariances:
-        pairs = [
-            {"term": term, "trait": traits[first], "other_trait": traits[second], "covariance": matrix[first, second]}
-            for term, matrix in model.covariances.items()
-            for first, second in combinations(range(len(traits)), 2)
-        ]
-        tables["correlations"] = pd.DataFrame(pairs)
+        tables["correlations"] = pd.DataFrame(_saved_correlations(model, model.covariances))
     return tables
+
+
+def _saved_correlations(model: FittedModel, covariances: Mapping[str, Floats]) -> Iterator[dict[str, object]]:
+    traits = list(model.traits)
+    matrices = {**covariances, GENETIC: np.sum([covariances[term] for term in model.terms], axis=0)}
+    effects = model.outline(traits[0]).effects
+    between = {own.covariance_name: (own.correlated_with, own.name) for own in effects if own.correlated_with}
+    for term, matrix in matrices.items():
+        left, right = (matrices[own].diagonal() for own in between.get(term, (term, term)))
+        for first, second in np.ndindex(matrix.shape) if term in between else combinations(range(len(traits)), 2):
+            covariance, spread = matrix[first, second], np.sqrt(left[first] * right[second])
+            correlation = np.clip(covariance / spread, -1, 1) if spread else np.nan
+            pair = {"term": term, "trait": traits[first], "other_trait": traits[second]}
+            yield {**pair, "covariance": covariance, "correlation": correlation}
 
 
 def fixed_effects(coding: FixedCoding, problem: Problem, estimate: Estimate) -> pd.DataFrame:

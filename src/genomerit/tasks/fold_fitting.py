@@ -39,6 +39,8 @@ class TraitData:
     records: TraitRecords
     folds: list[Fold]
     """The traits of a joint model have the same folds, so a tested individual has no record of any in training."""
+    origin: dict[str, float]
+    """The parent groups' mean shares in training. Which group is a fit's base depends on its records; this does not."""
 
     def fold(self, number: int) -> Fold:
         """Number 0 trains on every record, and gives each its fixed effects."""
@@ -185,7 +187,7 @@ class FoldFitter:
                 f"The training records of fold {folds[0].name} in repeat {folds[0].repeat} cannot be fitted. {error}"
             ) from None
         return [
-            prediction_of(self.spec, own, problem, found, thresholds, data.rows(fold.test))
+            prediction_of(self.spec, own, problem, found, thresholds, data.rows(fold.test), data.origin)
             for own, problem, found, data, fold in zip(records, problems, fits, self.traits, folds, strict=True)
         ]
 

@@ -87,6 +87,11 @@ class Specification:
         """The last covariates, whose effects count in breeding values: parent groups, then fixed markers."""
         return list(self.predictors.covariates)[len(self.options.covariate) :]
 
+    def mean_group_shares(self, chosen: Mask, weights: Array) -> dict[str, float]:
+        """By the names of the parent groups' covariates."""
+        names, total = self.inherited[: len(self.parent_groups)], max(weights.sum(), 1)
+        return {name: float(self.predictors.covariates[name][chosen] @ weights / total) for name in names}
+
     def usable(self, trait: str) -> Mask:
         """The rows that are records of the trait. Every other joined row is named with its reason."""
         gaps = {"no value": np.isnan(self.observed[trait]), "no weight": np.isnan(self.weights)}

@@ -85,9 +85,12 @@ def _trait_data(spec: Specification, traits: tuple[str, ...], divide: Divider, e
     usable = {trait: spec.usable(trait) for trait in traits}
     records, anywhere = spec.each_traits_records(usable, estimating), np.any(list(usable.values()), axis=0)
     folds = divide(spec.rows, anywhere, ", ".join(traits))
-    return tuple(
-        TraitData(own, records[trait], [fold.among(own[anywhere]) for fold in folds]) for trait, own in usable.items()
-    )
+    data = []
+    for trait, rows in usable.items():
+        own = [fold.among(rows[anywhere]) for fold in folds]
+        times_trained = np.sum([fold.training for fold in own], axis=0)
+        data.append(TraitData(rows, records[trait], own, spec.mean_group_shares(rows, times_trained)))
+    return tuple(data)
 
 
 class _Search:
