@@ -284,6 +284,20 @@ def test_traits_that_share_no_row_hold_their_residual_covariance_at_zero():
     assert any("No record has both milk and fertility" in warning for warning in warnings)
 
 
+def test_a_trait_that_is_recorded_once_keeps_its_permanent_covariance(tolerance):
+    """Its permanent variance cannot be told from its residual. At zero, the covariance would pass for a genetic one."""
+    rng, animals = np.random.default_rng(0), np.repeat(np.arange(60), 2)
+    effects = [RandomEffect(term, animals) for term in (kernel(rng, 60), GroupTerm("permanent", np.arange(60)))]
+    problems = [problem(rng, trait, np.arange(0, 120, step), effects) for trait, step in {"milk": 1, "type": 2}.items()]
+    problems = drawn(rng, problems, additive=2 * np.eye(2), permanent=np.full((2, 2), 3), residual=np.diag([1, 3]))
+    (milk, once), warnings = fitted(problems)
+    Twin(problems).check([milk, once], tolerance)
+    permanent = milk.correlations[1]
+    assert permanent.covariance > 1
+    assert np.isnan([permanent.correlation, once.variances["permanent"].se]).all()
+    assert any("'permanent (type)'" in warning and "ignore its split" in warning for warning in warnings)
+
+
 def test_given_covariances_and_the_reliabilities_of_candidates():
     problems = traits_on_one_kernel(0, np.eye(2), 0.7)
     known = {"additive": np.array([[4.0, 2], [2, 1]]), "residual": np.array([[2, -0.5], [-0.5, 1]])}

@@ -176,7 +176,10 @@ def test_a_trait_with_one_record_has_its_permanent_effect_in_a_joint_model():
     P = inverse - inverse @ X @ np.linalg.solve(X.T @ inverse @ X, X.T @ inverse)
     found = by_id(fit)["breeding_value"].loc[pd.MultiIndex.from_product([["y", "other"], IDS])]
     assert_allclose(found, np.kron(G, A @ Z.T)[:, seen] @ P @ y[seen], atol=1e-6)
-    assert "none has two records of 'other'" in warnings_of(gm.fit(None, rows, **options))
+    assert "cannot tell 'permanent (other)'" in warnings_of(gm.fit(None, rows, **options))
+    apart = rows.assign(y=rows["y"].where(rows["site"] == "vale"))
+    assert "add --random id" in warnings_of(gm.fit(None, apart, **options))
+    assert "inflates" not in warnings_of(gm.fit(None, apart, random="id", **options))
 
 
 def test_a_fold_trains_without_an_environment_that_it_leaves_too_small():

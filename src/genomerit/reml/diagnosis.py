@@ -9,6 +9,7 @@ from genomerit import progress
 from genomerit.compute.arrays import Array
 from genomerit.errors import some
 from genomerit.model.problem import RESIDUAL, Problem
+from genomerit.reml.confounding import floating_among
 from genomerit.reml.optimise import Optimum
 from genomerit.reml.steps import RESIDUAL_FLOOR, SINGULAR
 from genomerit.reml.system import System
@@ -25,7 +26,8 @@ def labels(problems: Sequence[Problem], system: System) -> Array:
 
 
 def diagnose(problems: Sequence[Problem], system: System, optimum: Optimum) -> dict[str, Any]:
-    names, variances, held = labels(problems, system), optimum.point.variances, optimum.confounded
+    floating = floating_among(system, optimum.confounded)
+    names, variances, held = labels(problems, system), optimum.point.variances, optimum.confounded & ~floating
     subject = problems[0].trait if len(problems) == 1 else "The joint model"
     residual, is_variance = system.is_residual, system.is_variance
     at_zero = is_variance & (variances <= residual * RESIDUAL_FLOOR * (1 + 1e-6))
@@ -33,6 +35,11 @@ def diagnose(problems: Sequence[Problem], system: System, optimum: Optimum) -> d
         progress.warn(
             f"{subject}: the records cannot tell {some(names[chosen])} from the model's other "
             "effects, so it is held at the boundary, zero, and its variance is counted with theirs."
+        )
+    if (chosen := floating & is_variance).any():
+        progress.warn(
+            f"{subject}: the records cannot tell {some(names[chosen])} from the model's other effects, usually the "
+            "residual. Their sum is estimated, but ignore its split, and their correlations between the traits."
         )
     if (chosen := held & residual & is_variance).any():
         progress.warn(f"{subject}: there are too few records to estimate {some(names[chosen])}, so ignore its value.")
@@ -67,5 +74,5 @@ def diagnose(problems: Sequence[Problem], system: System, optimum: Optimum) -> d
         "converged": optimum.converged,
         "iterations": optimum.iterations,
         "at_boundary": [*names[at_zero].tolist(), *singular],
-        "confounded": names[held].tolist(),
+        "confounded": names[optimum.confounded].tolist(),
     }

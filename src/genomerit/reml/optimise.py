@@ -11,10 +11,10 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from genomerit import progress
-from genomerit.compute import dense
 from genomerit.compute.arrays import Floats, Mask
 from genomerit.errors import InputError
 from genomerit.reml.backend import Backend
+from genomerit.reml.confounding import confounded_in, floating_among
 from genomerit.reml.likelihood import Point, evaluate
 from genomerit.reml.steps import RESIDUAL_FLOOR, best_step
 from genomerit.reml.system import System
@@ -23,7 +23,7 @@ _PROBED_TOLERANCE = 4.0  # in standard errors
 _PROBES = 64
 _PROBED_STEPS = 8
 _HALVINGS = 12
-_CONFOUNDED = 1e-9
+_DRAG = 1e-3  # on a floating parameter, as a share of its information
 _FEW_CONTRASTS = 50
 _WIDE_WEIGHTS = 1e4
 _TRAILING = 0.01
@@ -38,8 +38,8 @@ class Optimum:
     """The backend is left at this point, or, if it was intact, a slight step short of it."""
     converged: bool
     confounded: Mask
-    """Parameters that the records cannot tell from the fixed effects or earlier ones. They stay at their start,
-    which is zero for all but a residual variance."""
+    """Parameters that the records cannot tell from the fixed effects or earlier ones. Unless they float, they stay at
+    their start, which is zero for all but a residual variance."""
     path: list[Floats]
     """The variances at the start and after each iteration."""
 
@@ -51,10 +51,11 @@ class Optimum:
 def maximise(backend: Backend, max_iterations: int, near: Floats | None = None) -> Optimum:
     """`near` is a start within a few standard errors of the optimum, if one is known."""
     system = backend.system
-    confounded = _confounded(system)
-    even = even_start(system) * (system.is_residual | ~confounded)
+    confounded = confounded_in(system)
+    held = confounded & ~floating_among(system, confounded)
+    even = even_start(system) * (system.is_residual | ~held)
     warm = None if near is None else evaluate(backend, near)
-    if warm is None or warm.variances[confounded].any():
+    if warm is None or warm.variances[held].any():
         best = _climb(backend, _start(backend, even), confounded, max_iterations)
     else:
         best = _climb(backend, warm, confounded, max_iterations, far=False)
@@ -96,6 +97,7 @@ def _other_starts(system: System, even: Floats) -> list[Floats]:
 
 def _climb(backend: Backend, point: Point, confounded: Mask, max_iterations: int, far: bool = True) -> Optimum:
     system = backend.system
+    floating = floating_among(system, confounded)
     probes = _Probes(system) if backend.large and far else None
     before: tuple[Floats, Floats, float] | None = None
     path = [point.variances]
@@ -110,7 +112,8 @@ def _climb(backend: Backend, point: Point, confounded: Mask, max_iterations: int
             curvature = point.information
             if before and before[2] < 0.3:
                 curvature = _secant(curvature, point.variances - before[0], before[1] - score)
-            step = best_step(system, point.variances, curvature, score, ~confounded)
+            curvature = curvature + np.diag(_DRAG * floating * point.information.diagonal())
+            step = best_step(system, point.variances, curvature, score, floating | ~confounded)
             length, tolerance = step.length, max(backend.tolerance, step.noise)
             # Near the optimum each step is a fixed share of the last, which predicts the error after this one.
             left = length * min(1, length / min(before[2], _PROBED_TOLERANCE)) if before else length
@@ -165,29 +168,6 @@ class _Probes:
     def traces(self, backend: Backend) -> Floats:
         traces = np.einsum("ip,kip->k", backend.project(self._vectors), self._images) / _PROBES
         return np.asarray(traces + self._system.spare_traces(backend.variances))
-
-
-def _confounded(system: System) -> Mask:
-    """The Vₖ are dependent on the error contrasts just when their images of a few random ones are.
-
-    The residual is the last to give way, and a variance that does takes its covariances with it.
-    """
-    count, sizes = len(system.parameters), np.zeros((len(system.y), 1))
-    for slot in (slot for own in system.structures for slot in own.slots):
-        sizes[slot.rows, 0] += slot.loadings**2
-    sizes, width = np.sqrt(sizes), min(count, 4 + max(map(len, system.matrices), default=1))
-    contrasts = system.without_fixed(np.random.default_rng(0).normal(size=(len(sizes), width)) / sizes)
-    # Dividing each row by its size keeps the dependencies, and keeps heavy records from hiding the rest.
-    images = np.column_stack([(system.without_fixed(own) / sizes).ravel() for own in system.apply_each(contrasts)])
-    squares = np.sum(images**2, axis=0)
-    images[:, squares < _CONFOUNDED * squares[system.is_residual].max()] = 0
-    order = np.argsort(~system.is_residual, kind="stable")
-    gram = dense.multiply(images.T, images)[np.ix_(order, order)]
-    confounded = np.ones(count, np.bool_)
-    confounded[order[dense.independent_columns(gram, [slice(k, k + 1) for k in range(count)], _CONFOUNDED)]] = False
-    for matrix in system.matrices:
-        confounded[matrix[confounded[matrix.diagonal()]]] = True
-    return confounded
 
 
 def _secant(information: Floats, moved: Floats, score_fall: Floats) -> Floats:

@@ -19,7 +19,7 @@ class VarianceTable:
     covariance: Floats
     """Of the estimates."""
     held: Mask
-    """Parameters that the records say nothing about."""
+    """Parameters that the records say nothing about, or cannot tell from others."""
 
     def variances(self, trait: int) -> dict[str, Variance]:
         """∂h²/∂θ = (the numerator's weights − h² × the denominator's) / the denominator.
@@ -37,7 +37,9 @@ class VarianceTable:
         for name, weights in rows.items():
             variance = float(weights @ self.estimates)
             slope = (weights - variance / total * phenotypic) / total
-            table[name] = Variance(variance, self._error(weights), variance / total, self._error(slope))
+            arbitrary = variance and not weights @ ~self.held
+            error, share_error = (np.nan, np.nan) if arbitrary else (self._error(weights), self._error(slope))
+            table[name] = Variance(variance, error, variance / total, share_error)
         return table
 
     def correlations(self, trait: int) -> tuple[Correlation, ...]:
@@ -82,7 +84,7 @@ class VarianceTable:
         weights = self._sum(between, trait, other), self._sum(left, trait, trait), self._sum(right, other, other)
         covariance, first, second = (float(own @ self.estimates) for own in weights)
         correlation = error = np.nan
-        if first * second > 0:
+        if first * second > 0 and all(own @ ~self.held for own in weights[1:]):
             correlation = float(np.clip(covariance / np.sqrt(first * second), -1, 1))
             slope = weights[0] / np.sqrt(first * second) - correlation / 2 * (weights[1] / first + weights[2] / second)
             error = self._error(slope) if weights[0] @ ~self.held else np.nan

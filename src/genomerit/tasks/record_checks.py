@@ -61,13 +61,12 @@ def warn_of_weak_groups(trait: str, shares: Mapping[str, Floats], kept: Mask) ->
         )
 
 
-def warn_of_unshared_rows(individuals: Mapping[str, Indexes], pooled: Indexes) -> None:
-    """For a joint model. `pooled` has the individual of each row that holds any trait."""
-    if has_repeats(pooled) and (single := [trait for trait, own in individuals.items() if not has_repeats(own)]):
+def warn_of_unshared_rows(pooled: Indexes, id_column: str) -> None:
+    """For a joint model with no permanent effect. `pooled` has the individual of each row that holds any trait."""
+    if has_repeats(pooled):
         progress.warn(
-            f"Some individuals have several rows, but none has two records of {some(single)}. What such a record "
-            "shares with the individual's other rows, other than genes, inflates the genetic covariance. To avoid "
-            "that, give each individual one row, with the means of its repeated records."
+            "Some individuals have their traits on different rows. What those records share, other than genes, "
+            f"inflates the genetic covariance. Give each individual one row, or add --random {id_column}."
         )
 
 

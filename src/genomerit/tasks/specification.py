@@ -119,9 +119,8 @@ class Specification:
         if not self.options.joint:
             return {trait: self.records(trait, own, estimating) for trait, own in chosen.items()}
         groupings, individuals = self._groupings(list(chosen.values())), self.rows.individuals
-        if estimating:
-            pooled = individuals[np.any(list(chosen.values()), axis=0)]
-            record_checks.warn_of_unshared_rows({trait: individuals[own] for trait, own in chosen.items()}, pooled)
+        if estimating and not {PERMANENT, self.rows.id_column} & set(groupings):
+            record_checks.warn_of_unshared_rows(individuals[np.any(list(chosen.values()), axis=0)], self.rows.id_column)
         return {trait: self.records(trait, own, estimating, groupings) for trait, own in chosen.items()}
 
     def _groupings(self, chosen: Sequence[Mask]) -> Groupings:

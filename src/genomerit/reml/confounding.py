@@ -1,0 +1,42 @@
+"""Parameters that the records cannot tell from the fixed effects or from earlier parameters."""
+
+import numpy as np
+
+from genomerit.compute import dense
+from genomerit.compute.arrays import Mask
+from genomerit.reml.system import System
+
+_CONFOUNDED = 1e-9
+
+
+def confounded_in(system: System) -> Mask:
+    """The Vₖ are dependent on the error contrasts just when their images of a few random ones are.
+
+    The residual is the last to give way.
+    """
+    count, sizes = len(system.parameters), np.zeros((len(system.y), 1))
+    for slot in (slot for own in system.structures for slot in own.slots):
+        sizes[slot.rows, 0] += slot.loadings**2
+    sizes, width = np.sqrt(sizes), min(count, 4 + max(map(len, system.matrices), default=1))
+    contrasts = system.without_fixed(np.random.default_rng(0).normal(size=(len(sizes), width)) / sizes)
+    # Dividing each row by its size keeps the dependencies, and keeps heavy records from hiding the rest.
+    images = np.column_stack([(system.without_fixed(own) / sizes).ravel() for own in system.apply_each(contrasts)])
+    squares = np.sum(images**2, axis=0)
+    images[:, squares < _CONFOUNDED * squares[system.is_residual].max()] = 0
+    order = np.argsort(~system.is_residual, kind="stable")
+    gram = dense.multiply(images.T, images)[np.ix_(order, order)]
+    dependent = np.ones(count, np.bool_)
+    dependent[order[dense.independent_columns(gram, [slice(k, k + 1) for k in range(count)], _CONFOUNDED)]] = False
+    return dependent
+
+
+def floating_among(system: System, confounded: Mask) -> Mask:
+    """Those that cannot be held at zero, since a covariance that the records do tell would be held there too.
+
+    Such is the permanent variance of a trait that is recorded once, beside one that is repeated.
+    """
+    floating = np.zeros_like(confounded)
+    for matrix in system.matrices:
+        told = ~confounded[matrix].all(axis=1)
+        floating[matrix[np.outer(told & confounded[matrix.diagonal()], told)]] = True
+    return floating & confounded
