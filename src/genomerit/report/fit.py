@@ -8,7 +8,7 @@ import pandas as pd
 
 from genomerit.bayes.monitor import effect_columns, variance_column
 from genomerit.errors import some
-from genomerit.model.problem import BREEDING_VALUE, GENETIC, MATERNAL, RESIDUAL, TOTAL
+from genomerit.model.problem import BREEDING_VALUE, GENETIC, MATERNAL, RESIDUAL, TOTAL, within
 from genomerit.report import chain_figures, genome_figures, structures, value_figures
 from genomerit.report.content import Chart, Column, Page, Section, Table, number
 from genomerit.report.run import Run, file_name, listed, titled
@@ -55,7 +55,7 @@ def page(run: Run) -> Page:
         Column("Converged", "settled"),
     ]
     note = (
-        "Candidates have no record. The heritability is that of all the genetic terms, ± its standard "
+        "Candidates have no usable record. The heritability is that of all the genetic terms, ± its standard "
         "error. Reliabilities assume that the model is right; cross-validation tests that."
     )
     return Page(
@@ -107,7 +107,7 @@ def _trait_parts(run: Run, trait: str) -> Parts:
     variances, values, trace = (run.table(name, trait) for name in ("variances", "breeding_values", "trace"))
     parts: Parts = []
     if len(variances):
-        variances = _without_repeat(variances)
+        variances = _without_repeat(variances[~variances["term"].str.startswith(within(RESIDUAL, ""))])
         parts.append(_variances(variances, run.traits[trait].get("priors", {})))
     if len(variances) and len(values):
         caption = "Each term's share of the variance (bars: one and two standard errors), and the individuals' values."
@@ -116,7 +116,8 @@ def _trait_parts(run: Run, trait: str) -> Parts:
         )
     if len(values):
         parts += _rankings(values, "the liability's units" if run.option("ordinal") else "the trait's units")
-    parts += [structures.environments(run, trait), structures.thresholds(run, trait)]
+        parts.append(structures.environments(run, trait, *_ranked_by(values)))
+    parts.append(structures.thresholds(run, trait))
     columns = [Column("Effect", "effect"), Column("Level", "level"), Column("Estimate", "estimate", "g", "se")]
     note = "A class's levels are differences from its first."
     parts.append(Table.of("Fixed effects", run.table("fixed_effects", trait), columns, note, folded=True))

@@ -2,9 +2,11 @@
 
 import pandas as pd
 
-from genomerit.model.problem import BREEDING_VALUE, GENETIC, RESIDUAL, within
+from genomerit.model.problem import GENETIC, RESIDUAL, within
 from genomerit.report.content import Column, Table
 from genomerit.report.run import Run
+
+_SHOWN_OPEN = 12
 
 
 def correlations(run: Run) -> list[Table]:
@@ -25,22 +27,22 @@ def correlations(run: Run) -> list[Table]:
     return [Table.of("Correlations", table, columns, note)]
 
 
-def environments(run: Run, trait: str) -> Table:
+def environments(run: Run, trait: str, value: str, reliability: str) -> Table:
     values, variances, rows = run.table("environments", trait), run.table("variances", trait), []
     for name, own in values.groupby("environment", sort=False) if len(values) and len(variances) else ():
         residual = variances[variances["term"] == within(RESIDUAL, str(name))].iloc[0].to_dict()
-        best = own.nlargest(1, BREEDING_VALUE).to_dict("records")[0]
+        best = own.nlargest(1, value).to_dict("records")[0]
         rows.append(residual | best | {"records": own["records"].sum()})
     columns = [
         Column("Environment", "environment"),
         Column("Records", "records", ",.0f"),
         Column("Residual variance", "variance", "g", "se"),
         Column("Highest individual", "id"),
-        Column("Its value there", BREEDING_VALUE, "g"),
-        Column("Reliability", "reliability", ".2f"),
+        Column("Its value there", value, "g"),
+        Column("Reliability", reliability, ".2f"),
     ]
     note = "A value in an environment is the main effect plus a deviation. environments.csv has them all."
-    return Table.of("Environments", pd.DataFrame(rows), columns, note)
+    return Table.of("Environments", pd.DataFrame(rows), columns, note, folded=len(rows) > _SHOWN_OPEN)
 
 
 def thresholds(run: Run, trait: str) -> Table:

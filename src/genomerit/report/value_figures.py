@@ -6,7 +6,6 @@ import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
-from genomerit.model.problem import RESIDUAL, within
 from genomerit.report import canvas
 
 _MOST_MODELS = 40
@@ -19,7 +18,6 @@ def _room_for(labels: Iterable[str]) -> float:
 
 def estimates(variances: pd.DataFrame, values: pd.DataFrame, column: str, reliability: str) -> Figure:
     """Each term's share of the variance, beside the individuals' values."""
-    variances = variances[~variances["term"].str.startswith(within(RESIDUAL, ""))]  # their mean stands for them
     left = max(1.1, _room_for(variances["term"]))
     figure, ((shares, spread),) = canvas.panels(1, 2, max(2.1, 0.2 * len(variances)), left=left)
     canvas.intervals(shares, variances[["heritability", "heritability_se"]], variances["term"].tolist())
