@@ -164,6 +164,13 @@ def test_a_pedigree_that_only_gives_groups_and_dams_serves_candidates_too(tmp_pa
     pd.testing.assert_frame_equal(found.forecasts, expected, atol=1e-6)  # though their dams are not candidates
 
 
+@pytest.mark.parametrize("code", ["0", "0.0", "-9", "unknown"])
+def test_a_code_for_an_unknown_dam_is_no_dam(code):
+    options = {"trait": "y", "pedigree": PARENTS, "maternal": "dam", "variances": given("pedigree", **MATERNAL)}
+    rows = records().assign(dam=records()["dam"].mask(records().index < 30, code))
+    assert_same(gm.fit(None, rows, quiet=True, **options), gm.fit(None, rows[30:], quiet=True, **options))
+
+
 def test_a_trait_with_one_record_has_its_permanent_effect_in_a_joint_model():
     rows = records().assign(other=records()["other"].mask(records()["site"] == "vale"))
     options = {"trait": "y,other", "joint": True, "pedigree": PARENTS, "quiet": True}

@@ -17,7 +17,7 @@ from genomerit.model.problem import BREEDING_VALUE, GENETIC, MATERNAL, PERMANENT
 from genomerit.tasks import inputs
 from genomerit.tasks.combinations import check_model, takes_relatives
 from genomerit.tasks.matrix_input import UserMatrix, read_matrices
-from genomerit.tasks.model_columns import dam_column
+from genomerit.tasks.model_columns import dam_column, named_dams
 from genomerit.tasks.options.fitting import FitOptions
 from genomerit.tasks.pedigree_input import pedigree_from
 from genomerit.tasks.preparation import prepare
@@ -156,7 +156,5 @@ def _with_recorded(pedigree: Pedigree, table: Table, options: FitOptions) -> Ped
         progress.warn(f"{hint}IDs must match exactly, so these count as different individuals.")
     pedigree = with_founders(pedigree, ids, "individuals", table.source)
     if column := dam_column(options):
-        dams = table.levels(column, options.missing)
-        unknown = (dams == "0") & (pedigree.positions(dams) < 0)
-        pedigree = with_founders(pedigree, dams[~unknown], "dams", table.source)
+        pedigree = with_founders(pedigree, named_dams(table, column, options.missing, ids), "dams", table.source)
     return pedigree

@@ -3,9 +3,12 @@
 from collections.abc import Collection, Mapping, Sequence
 
 import numpy as np
+import pandas as pd
 
 from genomerit.compute.arrays import Array, Floats
+from genomerit.compute.resources import require_memory
 from genomerit.data.cohort import Cohort
+from genomerit.data.pedigree_columns import _identifiers
 from genomerit.data.records import Rows
 from genomerit.data.table import Table
 from genomerit.errors import InputError
@@ -14,6 +17,8 @@ from genomerit.model.problem import GENETIC, MATERNAL, PERMANENT, RESIDUAL
 from genomerit.tasks.options.fitting import ModelOptions
 from genomerit.terms.fixed import Predictors
 from genomerit.terms.genomic import CODINGS
+
+_BYTES_A_SHARE = 40  # with its copies in the rows, the records and the design
 
 
 def check_columns(table: Table, options: ModelOptions, terms: Collection[str] = ()) -> None:
@@ -44,10 +49,17 @@ def dam_column(options: ModelOptions) -> str | None:
     return None if options.maternal == PEDIGREE else options.maternal
 
 
+def named_dams(table: Table, column: str, missing: Collection[str], ids: Array) -> Array:
+    """Read as a pedigree's parents are, or a code for an unknown dam would be one dam of many. `ids` are the rows'."""
+    written = table.levels(column, missing)
+    dams = np.where(pd.Index(written).isin(ids), written, _identifiers(table, column, ids)[0])
+    return np.where(written == "", "", dams)
+
+
 def read_dams(rows: Rows, cohort: Cohort, maternal: str) -> Array:
     """The ID of each row's dam, or ''."""
     if maternal != PEDIGREE:
-        return rows.levels(maternal)
+        return named_dams(rows.table, maternal, rows.missing, rows.ids)
     assert cohort.pedigree is not None
     dams = cohort.pedigree.dams[cohort.positions[rows.individuals]]
     return np.where(rows.joined & (dams >= 0), cohort.pedigree.ids[dams], "")
@@ -58,6 +70,7 @@ def group_covariates(cohort: Cohort, groups: Sequence[str]) -> dict[str, Floats]
     if not groups:
         return {}
     assert cohort.pedigree is not None
+    require_memory(_BYTES_A_SHARE * len(cohort) * len(groups), f"Fitting {len(groups):,} parent groups", "Merge some.")
     fractions = cohort.pedigree.group_fractions(cohort.positions)
     return {f"parent group {name}": own for name, own in zip(groups, fractions.T, strict=True)}
 
