@@ -57,8 +57,8 @@ def pedigree_rows(table: Table, columns: Sequence[str] = (), groups: str | None 
     names = list(columns) or _find_columns(table)
     if len(names) != 3:
         raise InputError("--pedigree-columns needs three different names: the individual's, the sire's and the dam's.")
-    ids, own_codes = _identifiers(table, names[0])
-    parents, codes = np.stack([_identifiers(table, name, ids) for name in names[1:]], axis=1)
+    ids, own_codes = identifiers(table, names[0])
+    parents, codes = np.stack([identifiers(table, name, ids) for name in names[1:]], axis=1)
     kept = ids != ""
     table.refuse(
         names[0],
@@ -121,7 +121,7 @@ def _matching(cells: Array, test: Callable[[str], object]) -> Mask:
     return np.fromiter((bool(test(cell)) for cell in cells), np.bool_, len(cells))
 
 
-def _identifiers(table: Table, name: str, listed: Array | None = None) -> tuple[Array, Array]:
+def identifiers(table: Table, name: str, listed: Array | None = None) -> tuple[Array, Array]:
     """A column's IDs, with '' for unknown, and the negative codes that stood for some of those."""
     codes, cells = pd.factorize(table.text(name))
     odd = np.flatnonzero(_matching(cells, lambda cell: not cell.isalnum() or cell[0] == "0" or cell.isalpha()))

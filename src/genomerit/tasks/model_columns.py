@@ -8,7 +8,7 @@ import pandas as pd
 from genomerit.compute.arrays import Array, Floats
 from genomerit.compute.resources import require_memory
 from genomerit.data.cohort import Cohort
-from genomerit.data.pedigree_columns import _identifiers
+from genomerit.data.pedigree_columns import identifiers
 from genomerit.data.records import Rows
 from genomerit.data.table import Table
 from genomerit.errors import InputError
@@ -52,7 +52,7 @@ def dam_column(options: ModelOptions) -> str | None:
 def named_dams(table: Table, column: str, missing: Collection[str], ids: Array) -> Array:
     """Read as a pedigree's parents are, or a code for an unknown dam would be one dam of many. `ids` are the rows'."""
     written = table.levels(column, missing)
-    dams = np.where(pd.Index(written).isin(ids), written, _identifiers(table, column, ids)[0])
+    dams = np.where(pd.Index(written).isin(ids), written, identifiers(table, column, ids)[0])
     return np.where(written == "", "", dams)
 
 
