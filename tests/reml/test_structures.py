@@ -284,6 +284,22 @@ def test_traits_that_share_no_row_hold_their_residual_covariance_at_zero():
     assert any("No record has both milk and fertility" in warning for warning in warnings)
 
 
+@pytest.mark.parametrize("correlation", [0.2, 0.9])
+def test_a_covariance_that_no_row_shows_does_not_limit_the_others(correlation):
+    """With that of milk and semen at zero, the squares of the other two correlations could not add up to over 1."""
+    rng, everyone = np.random.default_rng(0), np.arange(100)
+    effects = [RandomEffect(kernel(rng, 100), everyone)]
+    rows = {"weight": everyone, "milk": everyone[::2], "semen": everyone[1::2]}
+    problems = [problem(rng, trait, own, effects) for trait, own in rows.items()]
+    problems = drawn(rng, problems, additive=np.eye(3), residual=10 * np.where(np.eye(3), 1, correlation))
+    estimates, warnings = fitted(problems)
+    Twin(problems).check(estimates)
+    told = [own.correlation for own in estimates[0].correlations if own.term == "residual"]
+    assert (np.sum(np.square(told)) > 1.2) == (correlation > 0.5)
+    assert np.isnan(estimates[1].correlations[-1].se)
+    assert any("No record has both milk and semen" in warning for warning in warnings)
+
+
 def test_a_trait_that_is_recorded_once_keeps_its_permanent_covariance(tolerance):
     """Its permanent variance cannot be told from its residual. At zero, the covariance would pass for a genetic one."""
     rng, animals = np.random.default_rng(0), np.repeat(np.arange(60), 2)

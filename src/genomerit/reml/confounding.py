@@ -31,12 +31,13 @@ def confounded_in(system: System) -> Mask:
 
 
 def floating_among(system: System, confounded: Mask) -> Mask:
-    """Those that cannot be held at zero, since a covariance that the records do tell would be held there too.
+    """Those that cannot be held at zero, since a positive semi-definite matrix would then limit what the records tell.
 
-    Such is the permanent variance of a trait that is recorded once, beside one that is repeated.
+    Such are the permanent variance of a trait that is recorded once, beside one that is repeated, and the residual
+    covariance of two traits that share rows only with a third.
     """
     floating = np.zeros_like(confounded)
     for matrix in system.matrices:
-        told = ~confounded[matrix].all(axis=1)
-        floating[matrix[np.outer(told & confounded[matrix.diagonal()], told)]] = True
+        linked = (~confounded[matrix] & ~np.eye(len(matrix), dtype=np.bool_)).any(axis=1)
+        floating[matrix[np.ix_(linked, linked)]] = True
     return floating & confounded

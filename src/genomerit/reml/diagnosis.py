@@ -43,17 +43,20 @@ def diagnose(problems: Sequence[Problem], system: System, optimum: Optimum) -> d
         )
     if (chosen := held & residual & is_variance).any():
         progress.warn(f"{subject}: there are too few records to estimate {some(names[chosen])}, so ignore its value.")
-    unpaired = held & residual & ~is_variance & ~np.isin(np.arange(len(held)), system.residual_entries[2])
-    for _, trait, other in (system.parameters[k] for k in np.flatnonzero(unpaired)):
+    unpaired = optimum.confounded & residual & ~is_variance & ~np.isin(np.arange(len(held)), system.residual_entries[2])
+    for k in np.flatnonzero(unpaired):
+        _, trait, other = system.parameters[k]
+        fate = "is arbitrary: ignore it" if floating[k] else "is held at zero"
         progress.warn(
             f"No record has both {problems[trait].trait} and {problems[other].trait}, so their residual covariance "
-            "is held at zero. Their genetic covariance rests on the relationships alone."
+            f"{fate}. Their genetic covariance rests on the relationships alone."
         )
-    chosen = held & ~is_variance & ~unpaired
-    for matrix in system.matrices:  # the covariances of a variance that is held go without saying
-        chosen[matrix[held[matrix.diagonal()]]] = False
-    if chosen.any():
-        progress.warn(f"{subject}: the records say nothing about {some(names[chosen])}, so it is held at zero.")
+    chosen = optimum.confounded & ~is_variance & ~unpaired
+    for matrix in system.matrices:  # the covariances of a variance that is confounded go without saying
+        chosen[matrix[optimum.confounded[matrix.diagonal()]]] = False
+    for own, fate in ((chosen & held, "it is held at zero"), (chosen & floating, "ignore its value")):
+        if own.any():
+            progress.warn(f"{subject}: the records say nothing about {some(names[own])}, so {fate}.")
     if (chosen := at_zero & ~held).any():
         progress.warn(f"{subject}: the variance of {some(names[chosen])} is at the boundary, zero.")
     singular = []

@@ -112,7 +112,7 @@ def _climb(backend: Backend, point: Point, confounded: Mask, max_iterations: int
             curvature = point.information
             if before and before[2] < 0.3:
                 curvature = _secant(curvature, point.variances - before[0], before[1] - score)
-            curvature = curvature + np.diag(_DRAG * floating * point.information.diagonal())
+            curvature = curvature + np.diag(_DRAG * floating * point.information.diagonal().clip(1))
             step = best_step(system, point.variances, curvature, score, floating | ~confounded)
             length, tolerance = step.length, max(backend.tolerance, step.noise)
             # Near the optimum each step is a fixed share of the last, which predicts the error after this one.
