@@ -106,10 +106,10 @@ def _trace(matrix: Floats, left: Side, right: Side, top: int, bottom: int, lower
 
 
 @kernel
-def _gather_columns(matrix: Floats, side: Side, chosen: Indexes, out: Array) -> None:
+def _gather_columns(matrix: Floats, side: Side, chosen: Indexes, place: int, out: Array) -> None:
     first, levels, loadings = side
     for k in range(len(out)):
-        source, target = matrix[chosen[k]], out[k, first : first + len(levels)]
+        source, target = matrix[chosen[k]], out[k, place, first : first + len(levels)]
         for row in range(len(target)):
             target[row] = loadings[row] * source[levels[row]]
 
@@ -162,15 +162,17 @@ class InPlace:
         return sums_at(np.append([own for own, _ in self._pairs], parameters), np.append(of_pairs, of_ones))
 
     def inner_products(self, columns: Sequence[Columns], basis: Array) -> Floats:
-        count = len(columns[0][2])
-        halves, products = [], np.empty((count, len(columns), len(columns)))
+        gathered = np.zeros((len(columns[0][2]), len(columns), self._rows), self.buffer.dtype)
         for a, own in enumerate(columns):
-            gathered = np.zeros((count, self._rows), self.buffer.dtype)
-            _gather_columns(*own, gathered)
-            halves.append(half := dense.solve_factor(self.buffer, gathered.T, overwrite=True))
-            half -= dense.multiply(basis, dense.multiply(basis.T, half))
-            for b, other in enumerate(halves):
-                products[:, a, b] = products[:, b, a] = np.einsum("ri,ri->i", half, other, dtype=np.float64)
+            _gather_columns(*own, a, gathered)
+        solved = dense.solve_factor(self.buffer, gathered.reshape(-1, self._rows).T, overwrite=True)
+        lost = dense.multiply(basis.T, solved)
+        for piece in executor.spans(solved.shape[1], _ROWS_A_PIECE):
+            solved[:, piece] -= dense.multiply(basis, lost[:, piece])
+        halves, products = solved.T.reshape(gathered.shape), np.empty((len(gathered), len(columns), len(columns)))
+        for product, half in zip(products, halves, strict=True):
+            exact = half.astype(np.float64, copy=False)
+            product[:] = dense.multiply(exact, exact.T)
         return products
 
     def sharpen(self) -> bool:

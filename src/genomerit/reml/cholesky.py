@@ -78,17 +78,16 @@ class CholeskyBackend(WhitenedBackend):
     def explained(self, individuals: Indexes) -> Floats:
         """C BᵀB C, where a slot's B is (I − QQᵀ)L⁻¹ZK."""
         covariance = linalg.block_diag(*(own.covariance(self.variances) for own in self.system.genetic))
+        explained = np.zeros((len(individuals), *covariance.shape))
         if not len(active := covariance[covariance.diagonal() != 0]):
-            return np.zeros((len(individuals), *covariance.shape))
-        products = np.empty((len(individuals), len(active), len(active)))
-        width = min(_INDIVIDUALS_A_PIECE, max(_COLUMNS_A_PIECE // len(covariance), 64))
+            return explained
+        width = min(_INDIVIDUALS_A_PIECE, max(_COLUMNS_A_PIECE // len(covariance), 1))
         with progress.bar("Computing reliabilities", len(individuals)) as advance:
             for piece in executor.spans(len(individuals), width):
-                products[piece] = self.covariance.inner_products(
-                    self._columns(individuals[piece]), self._whitened_basis
-                )
+                products = self.covariance.inner_products(self._columns(individuals[piece]), self._whitened_basis)
+                explained[piece] = active.T @ products @ active
                 advance(piece.stop - piece.start)
-        return np.asarray(active.T @ products @ active)
+        return explained
 
     def _columns(self, individuals: Indexes) -> list[Columns]:
         """ZK for each genetic slot that has variance."""

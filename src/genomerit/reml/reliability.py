@@ -7,8 +7,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
+from scipy import linalg
 
-from genomerit.compute.arrays import Floats, Indexes, offsets_of, ratio
+from genomerit.compute.arrays import Floats, Indexes, ratio
 from genomerit.model.problem import BREEDING_VALUE, Problem
 from genomerit.reml.backend import Backend
 
@@ -27,7 +28,9 @@ def reliabilities(problems: Sequence[Problem], backend: Backend, individuals: In
     structures, slots, sums = backend.system.genetic, backend.system.genetic_slots, [own.sums for own in problems]
     terms = {own.term.name: own.term for problem in problems for own in problem.genetic_effects}
     diagonals = np.column_stack([terms[own.term.name].diagonal()[individuals] for own in structures])
-    cuts, explained = offsets_of(np.array([len(own.slots) for own in structures]))[1:-1], backend.explained(individuals)
+    explained = backend.explained(individuals)
+    owners = np.repeat(np.eye(len(structures)), [len(own.slots) for own in structures], axis=1)
+    covariance = linalg.block_diag(*(own.covariance(backend.variances) for own in structures))
 
     def covariances(wanted: list[tuple[int, str]]) -> tuple[Floats, Floats]:
         """Of the predictions of some traits' sums, and of the sums themselves."""
@@ -37,9 +40,10 @@ def reliabilities(problems: Sequence[Problem], backend: Backend, individuals: In
                 for trait, name in wanted
             ]
         )
-        parts = zip(structures, np.hsplit(weights, cuts), strict=True)
-        priors = np.array([part @ own.covariance(backend.variances) @ part.T for own, part in parts])
-        return np.einsum("ja,iab,kb->ijk", weights, explained, weights), np.einsum("is,sjk->ijk", diagonals, priors)
+        priors = (weights * owners[:, None]) @ covariance @ weights.T
+        used = np.flatnonzero(weights.any(axis=0))  # a few, of perhaps hundreds of environments
+        predicted = np.einsum("ja,iab,kb->ijk", weights[:, used], explained[:, used[:, None], used], weights[:, used])
+        return predicted, np.einsum("is,sjk->ijk", diagonals, priors)
 
     def of(trait: int, name: str) -> Floats:
         predicted, variance = (own[:, 0, 0] for own in covariances([(trait, name)]))

@@ -108,7 +108,12 @@ class Dense(Solver):
 
     @cached_property
     def memory(self) -> int:
-        return max(routes.memory_needed(*own) for own in self.job.models)
+        def of(model: Model) -> int:
+            """Reliabilities come from each individual's covariances between all its genetic effects."""
+            pairs = sum(len(own.genetic_effects) for own in model) ** 2 * self.job.reliabilities
+            return routes.memory_needed(*model) + 8 * model[0].genetic_terms[0].size * pairs
+
+        return max(map(of, self.job.models))
 
     @property
     def seconds(self) -> float:

@@ -14,10 +14,10 @@ _FALSE_FACTOR = 1e-9  # the relative error in LLᵀ beyond which L is not a fact
 
 
 def bytes_needed(device: Device, rows: int, sizes: Iterable[int], columns: int) -> int:
-    """The Ks of these sizes, V, and the temporaries of its factor or of so many columns, whichever are larger."""
+    """The Ks of these sizes, V, as much again for copies of its blocks, and strips of so many columns."""
     sizes = list(sizes)
     strips = (4 * min(device.block, rows) + columns) * max(rows, *sizes)
-    return 8 * (sum(size**2 for size in sizes) + rows**2 + max(rows**2, strips))
+    return 8 * (sum(size**2 for size in sizes) + 2 * rows**2 + strips)
 
 
 def _invert_factor(device: Device, matrix: Placed, top: int, bottom: int) -> bool:
@@ -126,16 +126,14 @@ class OnDevice:
 
     def inner_products(self, columns: Sequence[Columns], basis: Array) -> Floats:
         xp, device, placed = self._xp, self._device, self._device.put(basis)
-        halves, products = [], np.empty((len(columns[0][2]), len(columns), len(columns)))
+        halves = xp.zeros((len(columns[0][2]), len(columns), self._rows), dtype=xp.float64, device=device.place)
         for a, (matrix, side, chosen) in enumerate(columns):
             source = self._matrices[id(matrix)] if id(matrix) in self._matrices else device.put(matrix)
             rows, levels, loadings = self._placed(side)
             gathered = xp.take(xp.take(source, device.put(chosen), axis=0), levels, axis=1) * loadings
-            half = self._buffer[:, rows] @ gathered.T
-            halves.append(half := half - placed @ (placed.T @ half))
-            for b, other in enumerate(halves):
-                products[:, a, b] = products[:, b, a] = device.fetch(xp.sum(half * other, axis=0))
-        return products
+            half = gathered @ self._buffer[:, rows].T
+            halves[:, a, :] = half - (half @ placed) @ placed.T
+        return device.fetch(halves @ xp.matrix_transpose(halves))
 
     def sharpen(self) -> bool:
         return False
