@@ -62,13 +62,16 @@ class _Group:
         priors, common, own, surveyed = (np.einsum("aj,iab,bk->ijk", axes, each, axes) for each in given)
         spreads = np.sqrt(np.einsum("iaa->ia", priors).clip(0))
         errors, doubts, related = priors.copy(), np.zeros(len(priors)), self._related(self._probes)
+        controls = self._controls(related)
         # Between axes a solve's error is not squared, and in a small model the probes' noise would not hide it.
         goal = _GOAL / 5 if len(axes) > 1 and len(self._system.y) <= _MOST_SURVEYED else _GOAL
         for b in np.flatnonzero(spreads.mean(axis=0) > 1e-6 * spreads.mean(axis=0).max()):
             missed = self._missed(shared, axes[:, b], related, goal * float(np.sqrt(np.mean(spreads[:, b] ** 2))))
             for a in range(b + 1):
                 unit, guess = spreads[:, a] * spreads[:, b], common[:, a, b] + own[:, a, b]
-                estimates, noise = self._classes.read(np.einsum("a,iak->ik", axes[:, a], missed))
+                estimates, noise = self._classes.read(
+                    self._classes.steadied(np.einsum("a,iak->ik", axes[:, a], missed), controls)
+                )
                 features = _features(ratio(np.array([guess, own[:, a, b], surveyed[:, a, b]]), unit), unit)
                 change, doubt = smoothed(ratio(estimates - own[:, a, b], unit), ratio(noise, unit**2), features)
                 errors[:, a, b] = errors[:, b, a] = guess + change * unit
@@ -83,6 +86,16 @@ class _Group:
         everyone[self._individuals] = vectors
         self._gradients.effort.add(vectors.shape[1])
         return [products.relate(own, everyone) for own in self._system.genetic]
+
+    def _controls(self, related: list[Floats]) -> Floats:
+        """What the model misses of each K, times the probes. Where reliabilities are low, that is most of the noise."""
+        model, pairs = self._gradients.model, zip(self._system.genetic, related, strict=True)
+        return np.array(
+            [
+                own[self._individuals] - model.relate(structure, self._individuals, self._probes)
+                for structure, own in pairs
+            ]
+        )
 
     def _along(self, axis: Floats, related: list[Floats]) -> tuple[list[Floats], Floats]:
         """For vectors laid along an axis of the slots: each structure's share of G times them, and ZG times them."""

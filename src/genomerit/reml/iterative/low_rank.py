@@ -114,6 +114,12 @@ class LowRankModel:
         """J, where JJᵀ is the covariance of the errors of some combinations of the coefficients of X's basis."""
         return single(dense.solve_factor(self._factor[self._random :, self._random :].copy(), combinations).T)
 
+    def relate(self, structure: Structure, individuals: Indexes, vectors: Floats) -> Floats:
+        """This model's K among some individuals, times vectors over them."""
+        (part,) = (own for own in self._parts if own.structure is structure)
+        factor = part.factor[individuals]
+        return times(factor, times(factor.T, vectors)) + part.remainder[individuals, None] * vectors
+
     def genetic_errors(self, individuals: Indexes) -> tuple[Array, Floats]:
         """J and E, where the genetic slots' errors have the covariance JJᵀ, plus E within an individual.
 

@@ -15,6 +15,7 @@ from scipy import linalg
 from genomerit.compute.arrays import Floats, Indexes, ratio
 
 _ITEMS_A_FEATURE = 32
+_RIDGE = 1e-4  # a control that is all rounding must get no weight
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,6 +35,15 @@ class Classes:
     def probes(self) -> Floats:
         """(items, classes)."""
         return np.asarray((self.members[:, None] == np.arange(len(self.sizes))) * self.signs[:, None])
+
+    def steadied(self, images: Floats, controls: Floats) -> Floats:
+        """Less their regression on the images, (matrices, items, classes), of matrices whose diagonals are zero."""
+        if len(images) == images.shape[1]:
+            return images
+        others = controls * (self.members[:, None] != np.arange(images.shape[1]))
+        gram = np.einsum("aik,bik->ab", others, others) + _RIDGE * len(images) * np.eye(len(others))
+        slopes = np.linalg.solve(gram, np.einsum("aik,ik->a", others, images))
+        return np.asarray(images - np.einsum("a,aik->ik", slopes, controls))
 
     def read(self, images: Floats) -> tuple[Floats, Floats]:
         """From a matrix times the probes: estimates of its diagonal, and their variances."""
