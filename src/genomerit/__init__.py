@@ -20,7 +20,6 @@ if TYPE_CHECKING:
     from genomerit.tasks.fit import fit as fit
     from genomerit.tasks.fit import load as load
     from genomerit.tasks.gvchap import gvchap as gvchap
-    from genomerit.tasks.inputs import read_genotypes as read_genotypes
     from genomerit.tasks.mate import mate as mate
     from genomerit.tasks.merge import merge as merge
     from genomerit.tasks.outcome import Results as Results
@@ -29,6 +28,7 @@ if TYPE_CHECKING:
     from genomerit.tasks.predict import predict as predict
     from genomerit.tasks.qc import qc as qc
     from genomerit.tasks.rank import rank as rank
+    from genomerit.tasks.reading.inputs import read_genotypes as read_genotypes
     from genomerit.tasks.relationship import Relationships as Relationships
     from genomerit.tasks.relationship import relationship as relationship
     from genomerit.tasks.simulate import simulate as simulate
@@ -53,7 +53,7 @@ _HOMES = {
     "qc": "tasks.qc",
     "predict": "tasks.predict",
     "rank": "tasks.rank",
-    "read_genotypes": "tasks.inputs",
+    "read_genotypes": "tasks.reading.inputs",
     "relationship": "tasks.relationship",
     "simulate": "tasks.simulate",
     "validate": "tasks.validate",

@@ -13,9 +13,9 @@ from genomerit.data.cohort import Cohort
 from genomerit.data.genotypes import Genotypes
 from genomerit.errors import InputError
 from genomerit.model.problem import RESIDUAL, Problem, RandomEffect
-from genomerit.tasks.estimation import Estimation
 from genomerit.tasks.options.fitting import FitOptions
 from genomerit.tasks.run import running
+from genomerit.tasks.solving.estimation import Estimation
 from genomerit.terms.coding import CodingSettings
 from genomerit.terms.genomic import learn_term
 from genomerit.terms.snp import AdditiveCoding

@@ -13,7 +13,7 @@ from genomerit.bayes.burn_in import Fixed
 from genomerit.bayes.driver import Plan
 from genomerit.bayes.priors import PriorSettings
 from genomerit.model.problem import Environments, Problem, RandomEffect
-from genomerit.tasks.checkpoints import fingerprint
+from genomerit.tasks.solving.checkpoints import fingerprint
 from genomerit.terms.coding import CodingSettings
 from genomerit.terms.genomic import learn_term
 from genomerit.terms.kernel import GivenTerm

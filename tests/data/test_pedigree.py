@@ -8,7 +8,7 @@ from genomerit import progress
 from genomerit.data.pedigree import Pedigree
 from genomerit.errors import InputError
 from genomerit.tasks.options.pedigree import PedigreeOptions
-from genomerit.tasks.pedigree_input import pedigree_from
+from genomerit.tasks.reading.pedigrees import pedigree_from
 
 FAMILY = {"1": ("", ""), "2": ("", ""), "3": ("1", "2"), "4": ("1", ""), "5": ("4", "3")}
 

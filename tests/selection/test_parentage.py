@@ -6,7 +6,7 @@ import pytest
 import samples
 
 import genomerit as gm
-from genomerit.tasks.pedigree_input import pedigree_from
+from genomerit.tasks.reading.pedigrees import pedigree_from
 
 
 class Flock:

@@ -7,7 +7,7 @@ from numpy.testing import assert_allclose
 
 import genomerit as gm
 from genomerit import progress
-from genomerit.tasks.matrix_input import read_matrices
+from genomerit.tasks.reading.matrices import read_matrices
 
 IDS = np.array(["007", "NA", "c"], object)
 A = np.array([[1, 0, 0.5], [0, 1, 0.25], [0.5, 0.25, 1.125]])

@@ -9,8 +9,8 @@ from pandas.testing import assert_frame_equal
 
 import genomerit as gm
 from genomerit.compute import resources
-from genomerit.tasks import plan, solvers
 from genomerit.tasks.options.solving import size_in_bytes
+from genomerit.tasks.solving import plan, solvers
 from genomerit.terms.term import GenomicTerm
 
 

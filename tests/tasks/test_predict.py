@@ -10,7 +10,7 @@ from numpy.testing import assert_allclose
 
 import genomerit as gm
 from genomerit.formats.archive import read_archive, write_archive
-from genomerit.tasks import scoring
+from genomerit.tasks.candidates import scoring
 
 MODEL = {"trait": "y", "factor": "sex", "covariate": "age", "random": "pen", "fixed_marker": "snp5", "weight": "w"}
 TERMS = {"terms": "additive,dominance,haplotype", "blocks": "4snp"}

@@ -10,7 +10,7 @@ from numpy.testing import assert_allclose
 from pandas.testing import assert_frame_equal
 
 import genomerit as gm
-from genomerit.tasks.fold_fitting import FoldFitter
+from genomerit.tasks.folds.fitting import FoldFitter
 from genomerit.terms.term import GenomicTerm
 
 SHORT_CHAINS = {"chains": 2, "burn_in": 50, "samples": 200}

@@ -5,7 +5,7 @@ from numpy.testing import assert_allclose
 from pedigrees import random_pedigree, single_step, tabular
 
 from genomerit.errors import InputError
-from genomerit.tasks.pedigree_input import pedigree_from
+from genomerit.tasks.reading.pedigrees import pedigree_from
 from genomerit.terms.pedigree import PedigreeTerm
 from genomerit.terms.single_step import SingleStepTerm
 from genomerit.terms.term import GeneticTerm

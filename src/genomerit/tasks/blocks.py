@@ -15,14 +15,15 @@ from genomerit.errors import InputError
 from genomerit.formats.gvchap.export import Export, Phenotypes
 from genomerit.formats.gvchap.parameters import TERM_KEYS
 from genomerit.results import loci
-from genomerit.tasks import inputs, model_columns
+from genomerit.tasks.modelling import columns as model_columns
+from genomerit.tasks.modelling.term_settings import block_rule, check_terms
 from genomerit.tasks.options.base import flag_of
 from genomerit.tasks.options.fitting import ModelOptions
 from genomerit.tasks.options.terms import BlocksOptions
 from genomerit.tasks.outcome import PathLike, Results
-from genomerit.tasks.preparation import prepare
+from genomerit.tasks.reading import inputs
+from genomerit.tasks.reading.preparation import prepare
 from genomerit.tasks.run import running
-from genomerit.tasks.term_settings import block_rule, check_terms
 from genomerit.terms.coding import CodingSettings
 from genomerit.terms.haplotype import HaplotypeCoding
 

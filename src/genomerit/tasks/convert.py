@@ -14,10 +14,10 @@ from genomerit.data.merging import merge
 from genomerit.errors import InputError, some
 from genomerit.formats import files, matrix_files
 from genomerit.formats.genotypes import registry
-from genomerit.tasks import inputs
 from genomerit.tasks.options.base import path
 from genomerit.tasks.options.reading import ConvertOptions
 from genomerit.tasks.outcome import Results
+from genomerit.tasks.reading import inputs
 from genomerit.tasks.run import running
 
 

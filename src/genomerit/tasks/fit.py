@@ -12,15 +12,16 @@ from genomerit.errors import InputError
 from genomerit.formats import folder, model_file
 from genomerit.formats.model_checks import read_checked_model
 from genomerit.model.fitted import FittedModel
-from genomerit.tasks import inputs, model_columns
-from genomerit.tasks.estimation import Estimation
-from genomerit.tasks.fit_outputs import FittedTrait, fit_tables, fitted_model
-from genomerit.tasks.genetics import Genetics, Sources
+from genomerit.tasks.modelling import columns as model_columns
+from genomerit.tasks.modelling.genetics import Genetics, Sources
+from genomerit.tasks.modelling.outputs import FittedTrait, fit_tables, fitted_model
 from genomerit.tasks.options.base import path
 from genomerit.tasks.options.fitting import FitOptions
 from genomerit.tasks.outcome import PathLike, Results, read_tables
 from genomerit.tasks.predict import predict
+from genomerit.tasks.reading import inputs
 from genomerit.tasks.run import running
+from genomerit.tasks.solving.estimation import Estimation
 
 
 class Fit(Results):

@@ -27,16 +27,16 @@ from genomerit.model.problem import Problem
 from genomerit.reml import estimator as reml
 from genomerit.results import gvchap as layouts
 from genomerit.results import parameters as estimated
-from genomerit.tasks.estimation import gblup_work
+from genomerit.tasks.modelling.specification import Specification
+from genomerit.tasks.modelling.term_settings import block_rule
 from genomerit.tasks.options.base import path
 from genomerit.tasks.options.fitting import ModelOptions
 from genomerit.tasks.options.terms import BlockOptions, GvchapOptions
 from genomerit.tasks.outcome import PathLike, Results
-from genomerit.tasks.plan import plan
 from genomerit.tasks.run import running
-from genomerit.tasks.solvers import Iterative, Job
-from genomerit.tasks.specification import Specification
-from genomerit.tasks.term_settings import block_rule
+from genomerit.tasks.solving.estimation import gblup_work
+from genomerit.tasks.solving.plan import plan
+from genomerit.tasks.solving.solvers import Iterative, Job
 from genomerit.terms.coding import CodingSettings
 from genomerit.terms.genomic import learn_term
 from genomerit.terms.haplotype import HaplotypeCoding, labelled_features

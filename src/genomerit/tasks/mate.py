@@ -13,9 +13,9 @@ from genomerit.selection.contributions import SLACK, Optimum, Pool, optimum_cont
 from genomerit.selection.mating_list import whole_matings, within_rules
 from genomerit.selection.pairing import PairRules, best_pairs
 from genomerit.selection.whole_numbers import shares_of, uses_of
-from genomerit.tasks.mating_carriers import Carriers
-from genomerit.tasks.mating_crosses import Crosses
-from genomerit.tasks.mating_parents import Parents
+from genomerit.tasks.decisions.mating_carriers import Carriers
+from genomerit.tasks.decisions.mating_crosses import Crosses
+from genomerit.tasks.decisions.mating_parents import Parents
 from genomerit.tasks.options.mating import MOST_MATINGS, MateOptions
 from genomerit.tasks.outcome import PathLike, Results
 from genomerit.tasks.run import running

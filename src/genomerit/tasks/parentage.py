@@ -21,11 +21,11 @@ from genomerit.selection.parentage.family import Family
 from genomerit.selection.parentage.inbreeding import genomic_inbreeding
 from genomerit.selection.parentage.panel import LEAST_MAF, informative_markers
 from genomerit.selection.parentage.verdicts import CONFIRMED, EXCLUDED, UNTESTED, Findings
-from genomerit.tasks import inputs
 from genomerit.tasks.options.base import path
 from genomerit.tasks.options.parentage import ParentageOptions
 from genomerit.tasks.outcome import PathLike, Results
-from genomerit.tasks.pedigree_input import pedigree_rows_from
+from genomerit.tasks.reading import inputs
+from genomerit.tasks.reading.pedigrees import pedigree_rows_from
 from genomerit.tasks.run import running
 
 _NEVER_BIPARENTAL = ("MT", "M")

@@ -10,11 +10,11 @@ from genomerit.formats import files
 from genomerit.formats.genotypes import registry
 from genomerit.formats.genotypes.vcf import write_vcf
 from genomerit.programs.beagle import INSTALL
-from genomerit.tasks import inputs
 from genomerit.tasks.options.base import path
 from genomerit.tasks.options.preparation import PhaseOptions
 from genomerit.tasks.outcome import PathLike, Results
-from genomerit.tasks.preparation import beagle_of, input_files, phased
+from genomerit.tasks.reading import inputs
+from genomerit.tasks.reading.preparation import beagle_of, input_files, phased
 from genomerit.tasks.run import running
 
 

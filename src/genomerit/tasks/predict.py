@@ -20,16 +20,17 @@ from genomerit.model.fitted import FittedModel
 from genomerit.model.problem import MATERNAL
 from genomerit.results import individuals, parameters
 from genomerit.results.forecasts import forecasts
-from genomerit.tasks import inputs, rescoring
-from genomerit.tasks.genetics import is_none
-from genomerit.tasks.imputation import Candidates, completed
-from genomerit.tasks.imputation_errors import imputation_errors, lowered
-from genomerit.tasks.model_columns import group_covariates, read_dams, read_predictors
+from genomerit.tasks.candidates import rescoring
+from genomerit.tasks.candidates.imputation import Candidates, completed
+from genomerit.tasks.candidates.imputation_errors import imputation_errors, lowered
+from genomerit.tasks.candidates.scoring import ByTrait, Certainty, candidate_certainty, candidate_values
+from genomerit.tasks.modelling.columns import group_covariates, read_dams, read_predictors
+from genomerit.tasks.modelling.genetics import is_none
 from genomerit.tasks.options.base import path
 from genomerit.tasks.options.preparation import PredictOptions
 from genomerit.tasks.outcome import PathLike, Results, stack_traits
+from genomerit.tasks.reading import inputs
 from genomerit.tasks.run import running
-from genomerit.tasks.scoring import ByTrait, Certainty, candidate_certainty, candidate_values
 
 
 @PredictOptions.documents

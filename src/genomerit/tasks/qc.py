@@ -14,11 +14,11 @@ from genomerit.errors import InputError, some
 from genomerit.formats import folder
 from genomerit.formats.genotypes import maps, registry
 from genomerit.formats.genotypes.bed_subset import BedFiles
-from genomerit.tasks import inputs
 from genomerit.tasks.options.base import path
 from genomerit.tasks.options.preparation import USUAL_HWE, QcOptions
 from genomerit.tasks.outcome import PathLike, Results
-from genomerit.tasks.preparation import filters_of, input_files
+from genomerit.tasks.reading import inputs
+from genomerit.tasks.reading.preparation import filters_of, input_files
 from genomerit.tasks.run import running
 
 if TYPE_CHECKING:

@@ -14,11 +14,11 @@ from genomerit.errors import InputError, some
 from genomerit.formats.spreadsheet import write_workbook
 from genomerit.selection import ranking
 from genomerit.selection.index import Index
-from genomerit.tasks.evaluations import Evaluations, ResultSource, results_from
-from genomerit.tasks.genetic_base import GeneticBase
-from genomerit.tasks.id_lists import ids_from
+from genomerit.tasks.decisions.evaluations import Evaluations, ResultSource, results_from
+from genomerit.tasks.decisions.genetic_base import GeneticBase
 from genomerit.tasks.options.ranking import RankOptions
 from genomerit.tasks.outcome import Results
+from genomerit.tasks.reading.id_lists import ids_from
 from genomerit.tasks.run import running
 
 _SHEETS = {"ranking": "Ranking", "changes": "Changes", "weights": "Weights", "base": "Base"}

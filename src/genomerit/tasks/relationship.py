@@ -16,12 +16,12 @@ from genomerit.errors import InputError, did_you_mean
 from genomerit.formats import matrices, matrix_parts
 from genomerit.formats.matrices import Identity
 from genomerit.formats.matrix_files import Matrix
-from genomerit.tasks import inputs
+from genomerit.tasks.modelling.term_settings import coding_settings
 from genomerit.tasks.options.terms import RelationshipOptions
 from genomerit.tasks.outcome import Results
-from genomerit.tasks.preparation import prepare
+from genomerit.tasks.reading import inputs
+from genomerit.tasks.reading.preparation import prepare
 from genomerit.tasks.run import running
-from genomerit.tasks.term_settings import coding_settings
 from genomerit.terms.genomic import MarkerTerm, learn_terms
 from genomerit.terms.kernel import KernelTerm
 

@@ -15,11 +15,11 @@ from genomerit import progress
 from genomerit.compute import executor
 from genomerit.errors import InputError
 from genomerit.formats import folder
-from genomerit.tasks.devices import chosen_device
 from genomerit.tasks.options.base import Options
 from genomerit.tasks.options.cluster import ClusterOptions
 from genomerit.tasks.options.solving import DeviceOptions, SolverOptions
-from genomerit.tasks.planning import planning
+from genomerit.tasks.solving.devices import chosen_device
+from genomerit.tasks.solving.planning import planning
 from genomerit.version import __version__
 
 _LISTED_ENTRIES = 400  # the covariances of twenty traits

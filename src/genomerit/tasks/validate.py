@@ -15,19 +15,20 @@ from genomerit.compute import executor
 from genomerit.compute.resources import spare_memory
 from genomerit.errors import InputError
 from genomerit.model.problem import GENETIC
-from genomerit.tasks import inputs, model_columns
-from genomerit.tasks.fold_fitting import FoldFitter, TraitData
-from genomerit.tasks.fold_settings import Divider, divider_from
-from genomerit.tasks.fold_store import FoldStore
-from genomerit.tasks.genetics import Genetics, Sources
-from genomerit.tasks.model_grid import DOMINANCE, Model, baseline_from, models_from
+from genomerit.tasks.folds.fitting import FoldFitter, TraitData
+from genomerit.tasks.folds.model_grid import DOMINANCE, Model, baseline_from, models_from
+from genomerit.tasks.folds.settings import Divider, divider_from
+from genomerit.tasks.folds.store import FoldStore
+from genomerit.tasks.modelling import columns as model_columns
+from genomerit.tasks.modelling.genetics import Genetics, Sources
+from genomerit.tasks.modelling.specification import Specification
 from genomerit.tasks.options.validating import ValidateOptions
 from genomerit.tasks.outcome import Results, stack_traits
-from genomerit.tasks.plan import choose
+from genomerit.tasks.reading import inputs
+from genomerit.tasks.reading.true_values import TrueValues
 from genomerit.tasks.run import running
-from genomerit.tasks.solvers import Job
-from genomerit.tasks.specification import Specification
-from genomerit.tasks.true_values import TrueValues
+from genomerit.tasks.solving.plan import choose
+from genomerit.tasks.solving.solvers import Job
 from genomerit.terms.term import GenomicTerm
 from genomerit.validation.scores import FEWEST_TESTED, Prediction, Target
 from genomerit.validation.trial import Trial

@@ -12,7 +12,7 @@ from genomerit.model.problem import BREEDING_VALUE, GENETIC, TOTAL, Problem, gen
 from genomerit.model.scores import Scores
 from genomerit.reml.folds import SubsetFit
 from genomerit.results.individuals import genetic_values, in_environments
-from genomerit.tasks.specification import Specification, TraitRecords
+from genomerit.tasks.modelling.specification import Specification, TraitRecords
 from genomerit.validation.scores import Prediction
 
 

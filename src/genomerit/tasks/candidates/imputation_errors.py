@@ -15,8 +15,8 @@ from genomerit.data.cohort import Cohort
 from genomerit.data.genotypes import Genotypes
 from genomerit.model.fitted import FittedModel
 from genomerit.results.individuals import genetic_values, inherited_parts
-from genomerit.tasks.imputation import Trial
-from genomerit.tasks.scoring import marker_values
+from genomerit.tasks.candidates.imputation import Trial
+from genomerit.tasks.candidates.scoring import marker_values
 
 
 def imputation_errors(model: FittedModel, trials: list[Trial]) -> dict[str, pd.DataFrame]:

@@ -11,7 +11,7 @@ from genomerit.compute.arrays import Floats, Mask
 from genomerit.data.genotypes import Genotypes
 from genomerit.data.markers import find_markers
 from genomerit.errors import InputError, some
-from genomerit.tasks.mating_parents import Parents
+from genomerit.tasks.decisions.mating_parents import Parents
 
 _DOUBTFUL_FREQUENCY = 0.4
 

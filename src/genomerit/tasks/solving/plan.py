@@ -4,8 +4,8 @@ from genomerit import progress
 from genomerit.compute.device.base import current_device
 from genomerit.compute.resources import require_memory, spare_memory
 from genomerit.errors import InputError
-from genomerit.tasks.planning import current_planning
-from genomerit.tasks.solvers import Dense, DenseOnDevice, Iterative, Job, Solver, Sparse
+from genomerit.tasks.solving.planning import current_planning
+from genomerit.tasks.solving.solvers import Dense, DenseOnDevice, Iterative, Job, Solver, Sparse
 
 _INSTANT, _PATIENCE = 0.1, 1200.0  # seconds of one core
 _WORTH_APPROXIMATING = 3.0  # how much quicker the iterative solver must be than a slow exact one

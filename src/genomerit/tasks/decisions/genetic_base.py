@@ -12,11 +12,11 @@ import pandas as pd
 from genomerit import progress
 from genomerit.compute.arrays import Array
 from genomerit.errors import InputError, some
-from genomerit.tasks.evaluations import results_from
-from genomerit.tasks.id_lists import ids_from
+from genomerit.tasks.decisions.evaluations import results_from
 from genomerit.tasks.options.ranking import RankOptions
 from genomerit.tasks.outcome import Results
-from genomerit.tasks.pedigree_input import pedigree_rows_from
+from genomerit.tasks.reading.id_lists import ids_from
+from genomerit.tasks.reading.pedigrees import pedigree_rows_from
 
 _FEW = 10
 

@@ -16,8 +16,8 @@ from genomerit.errors import InputError
 from genomerit.model.fitted import FixedMarkers
 from genomerit.model.layout import DEVIATIONS, RecordLayout
 from genomerit.model.problem import PERMANENT, Environments, Problem
-from genomerit.tasks import record_checks
-from genomerit.tasks.model_columns import factors_of, group_covariates, read_dams, read_predictors
+from genomerit.tasks.modelling import record_checks
+from genomerit.tasks.modelling.columns import factors_of, group_covariates, read_dams, read_predictors
 from genomerit.tasks.options.fitting import ModelOptions
 from genomerit.terms.fixed import FixedCoding, Predictors
 from genomerit.terms.term import GeneticTerm, GroupTerm

@@ -23,12 +23,7 @@ from genomerit.model.layout import unobserved_problems
 from genomerit.model.problem import Problem
 from genomerit.reml.reliability import reliabilities
 from genomerit.results import individuals
-from genomerit.tasks.combinations import NORMAL_PRIORS
-from genomerit.tasks.matrix_input import UserMatrix, read_matrices
-from genomerit.tasks.options.preparation import PredictOptions
-from genomerit.tasks.pedigree_input import pedigree_from
-from genomerit.tasks.plan import plan
-from genomerit.tasks.scoring import (
+from genomerit.tasks.candidates.scoring import (
     LEAST_BATCH,
     ByTrait,
     Certainty,
@@ -38,7 +33,12 @@ from genomerit.tasks.scoring import (
     training_of,
     with_variances,
 )
-from genomerit.tasks.solvers import Job
+from genomerit.tasks.modelling.combinations import NORMAL_PRIORS
+from genomerit.tasks.options.preparation import PredictOptions
+from genomerit.tasks.reading.matrices import UserMatrix, read_matrices
+from genomerit.tasks.reading.pedigrees import pedigree_from
+from genomerit.tasks.solving.plan import plan
+from genomerit.tasks.solving.solvers import Job
 from genomerit.terms.genomic import terms_on
 from genomerit.terms.pedigree import PedigreeTerm
 from genomerit.terms.single_step import SingleStepTerm

@@ -19,16 +19,16 @@ from genomerit.formats.model_file import TRAINING
 from genomerit.model.fitted import FittedModel, Training
 from genomerit.model.problem import TOTAL
 from genomerit.selection.index import Index
-from genomerit.tasks import inputs
-from genomerit.tasks.evaluations import Evaluations
+from genomerit.tasks.candidates.imputation import completed
+from genomerit.tasks.decisions.evaluations import Evaluations
+from genomerit.tasks.decisions.mating_candidates import CandidateList
 from genomerit.tasks.fit import Fit, load
-from genomerit.tasks.imputation import completed
-from genomerit.tasks.mating_candidates import CandidateList
 from genomerit.tasks.options.mating import MateOptions
 from genomerit.tasks.options.preparation import PredictOptions
 from genomerit.tasks.outcome import Results
-from genomerit.tasks.pedigree_input import pedigree_from
 from genomerit.tasks.predict import aligned
+from genomerit.tasks.reading import inputs
+from genomerit.tasks.reading.pedigrees import pedigree_from
 from genomerit.terms.genomic import ScaledCoding
 from genomerit.terms.snp import AdditiveCoding
 

@@ -11,7 +11,7 @@ from genomerit.compute.arrays import Array, Floats
 from genomerit.data.records import record_ids
 from genomerit.errors import InputError, some
 from genomerit.model.problem import BREEDING_VALUE, TOTAL
-from genomerit.tasks import inputs
+from genomerit.tasks.reading import inputs
 
 
 @dataclass(frozen=True, eq=False)

@@ -9,7 +9,7 @@ from genomerit import progress
 from genomerit.errors import InputError
 from genomerit.formats import folder
 from genomerit.formats.archive import read_archive, write_archive
-from genomerit.tasks.checkpoints import folder_beside
+from genomerit.tasks.solving.checkpoints import folder_beside
 from genomerit.validation.folds import Fold
 from genomerit.validation.scores import Prediction
 

@@ -20,13 +20,13 @@ from genomerit.reml import estimator as reml
 from genomerit.reml import folds as reml_folds
 from genomerit.reml.folds import FoldSolver, SubsetFit
 from genomerit.reml.reliability import reliabilities
-from genomerit.tasks.checkpoints import CheckpointFile, fingerprint
-from genomerit.tasks.estimation import lasting_parts
-from genomerit.tasks.fold_predictions import prediction_of
-from genomerit.tasks.fold_store import FoldStore
-from genomerit.tasks.model_grid import Model
-from genomerit.tasks.solvers import Dense, Solver, as_numbers
-from genomerit.tasks.specification import Specification, TraitRecords
+from genomerit.tasks.folds.model_grid import Model
+from genomerit.tasks.folds.predictions import prediction_of
+from genomerit.tasks.folds.store import FoldStore
+from genomerit.tasks.modelling.specification import Specification, TraitRecords
+from genomerit.tasks.solving.checkpoints import CheckpointFile, fingerprint
+from genomerit.tasks.solving.estimation import lasting_parts
+from genomerit.tasks.solving.solvers import Dense, Solver, as_numbers
 from genomerit.terms.term import GeneticTerm
 from genomerit.validation.folds import Fold
 from genomerit.validation.scores import Prediction

@@ -17,12 +17,12 @@ from genomerit.errors import InputError
 from genomerit.formats import matrices
 from genomerit.model.estimate import Estimate
 from genomerit.model.problem import Problem
-from genomerit.tasks.checkpoints import CheckpointFile, check_resumable
-from genomerit.tasks.known_variances import KnownVariances
+from genomerit.tasks.modelling.known_variances import KnownVariances
 from genomerit.tasks.options.fitting import FitOptions
-from genomerit.tasks.plan import plan
-from genomerit.tasks.sampler_settings import sampler_from
-from genomerit.tasks.solvers import Given, Iterative, Job, Solver, as_numbers
+from genomerit.tasks.solving.checkpoints import CheckpointFile, check_resumable
+from genomerit.tasks.solving.plan import plan
+from genomerit.tasks.solving.sampler_settings import sampler_from
+from genomerit.tasks.solving.solvers import Given, Iterative, Job, Solver, as_numbers
 from genomerit.terms.kernel import KernelTerm
 from genomerit.terms.term import GeneticTerm, GenomicTerm
 

@@ -13,9 +13,9 @@ from genomerit.errors import InputError, some
 from genomerit.formats.genotypes.registry import files_of
 from genomerit.programs import phasing
 from genomerit.programs.beagle import INSTALL, Beagle
-from genomerit.tasks.inputs import GenotypeSource
 from genomerit.tasks.options.preparation import BeagleOptions, FilterOptions, PreparationOptions
 from genomerit.tasks.options.reading import GenotypeOptions
+from genomerit.tasks.reading.inputs import GenotypeSource
 
 _FEW_INDIVIDUALS = 50
 _MUCH_IMPUTED = 0.1

@@ -15,7 +15,7 @@ from genomerit.data.markers import by_chromosome, is_placed, on_chromosomes
 from genomerit.errors import InputError, some
 from genomerit.formats.genetic_map import read_genetic_map
 from genomerit.selection import progeny
-from genomerit.tasks.mating_parents import Parents
+from genomerit.tasks.decisions.mating_parents import Parents
 from genomerit.tasks.options.mating import MateOptions
 from genomerit.tasks.options.preparation import FilterOptions
 from genomerit.terms.genomic import ScaledCoding

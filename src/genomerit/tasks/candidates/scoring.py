@@ -19,8 +19,8 @@ from genomerit.model.problem import Problem
 from genomerit.reml import estimator as reml
 from genomerit.reml.reliability import Reliabilities
 from genomerit.results import individuals
-from genomerit.tasks.plan import plan
-from genomerit.tasks.solvers import Job
+from genomerit.tasks.solving.plan import plan
+from genomerit.tasks.solving.solvers import Job
 from genomerit.terms.genomic import KernelCoding, terms_on
 from genomerit.terms.kernel_candidates import candidate_terms
 from genomerit.terms.term import GenomicTerm

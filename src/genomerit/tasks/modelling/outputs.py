@@ -16,10 +16,10 @@ from genomerit.model.problem import MATERNAL, Problem
 from genomerit.model.scores import Scores
 from genomerit.results import individuals, loci, parameters
 from genomerit.results.forecasts import forecasts
-from genomerit.tasks.genetics import Genetics
+from genomerit.tasks.modelling.genetics import Genetics
+from genomerit.tasks.modelling.specification import Specification, TraitRecords
 from genomerit.tasks.options.fitting import FitOptions
 from genomerit.tasks.outcome import stack_traits
-from genomerit.tasks.specification import Specification, TraitRecords
 from genomerit.terms.genomic import ScaledCoding, TermCoding
 from genomerit.terms.haplotype import HaplotypeCoding
 from genomerit.terms.single_step import SingleStepTerm

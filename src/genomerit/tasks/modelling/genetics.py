@@ -14,15 +14,15 @@ from genomerit.data.records import Rows, near_misses, record_ids
 from genomerit.data.table import Table
 from genomerit.model.fitted import PEDIGREE
 from genomerit.model.problem import BREEDING_VALUE, GENETIC, MATERNAL, PERMANENT, RESIDUAL, TOTAL
-from genomerit.tasks import inputs
-from genomerit.tasks.combinations import check_model, takes_relatives
-from genomerit.tasks.matrix_input import UserMatrix, read_matrices
-from genomerit.tasks.model_columns import dam_column, named_dams
+from genomerit.tasks.modelling.columns import dam_column, named_dams
+from genomerit.tasks.modelling.combinations import check_model, takes_relatives
+from genomerit.tasks.modelling.specification import Specification
+from genomerit.tasks.modelling.term_settings import coding_settings
 from genomerit.tasks.options.fitting import FitOptions
-from genomerit.tasks.pedigree_input import pedigree_from
-from genomerit.tasks.preparation import prepare
-from genomerit.tasks.specification import Specification
-from genomerit.tasks.term_settings import coding_settings
+from genomerit.tasks.reading import inputs
+from genomerit.tasks.reading.matrices import UserMatrix, read_matrices
+from genomerit.tasks.reading.pedigrees import pedigree_from
+from genomerit.tasks.reading.preparation import prepare
 from genomerit.terms.coding import CodingSettings
 from genomerit.terms.genomic import CODINGS, GENOMIC_TERMS, ScaledCoding, TermCoding, learn_terms
 from genomerit.terms.haplotype import HaplotypeCoding

@@ -9,13 +9,13 @@ from genomerit import progress
 from genomerit.bayes.estimator import Sampler
 from genomerit.bayes.priors import METHODS as SAMPLED
 from genomerit.errors import InputError
-from genomerit.tasks.combinations import GBLUP
-from genomerit.tasks.estimation import Estimation
-from genomerit.tasks.genetics import Sources
+from genomerit.tasks.modelling.combinations import GBLUP
+from genomerit.tasks.modelling.genetics import Sources
 from genomerit.tasks.options.base import Options, Repeated, names
 from genomerit.tasks.options.fitting import FitOptions
 from genomerit.tasks.options.sampling import ChainOptions, PriorOptions
 from genomerit.tasks.options.validating import ValidateOptions
+from genomerit.tasks.solving.estimation import Estimation
 from genomerit.terms.coding import CodingSettings
 from genomerit.terms.kernel import GAUSSIAN
 

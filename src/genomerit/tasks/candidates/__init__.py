@@ -1,0 +1,1 @@
+"""How `predict` completes and scores new individuals."""

@@ -1,0 +1,1 @@
+"""What `rank` and `mate` gather from fits and from their options."""

@@ -1,0 +1,1 @@
+"""From a model's options and inputs to its problems, and from their estimates to its tables."""

@@ -1,0 +1,1 @@
+"""What a verb is given, from a path or from memory."""
