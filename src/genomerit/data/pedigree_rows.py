@@ -49,9 +49,9 @@ class PedigreeRows:
         if listed < len(own):
             repeated = ids[np.bincount(own, minlength=len(ids)) > 1]
             progress.warn(f"{self.source} repeats {some(repeated, 3)}. The rows do not conflict, and were merged.")
-        if examples := near_misses(ids[listed:], ids[:listed]).partition("such as")[2]:
+        if hint := near_misses(ids[listed:], ids[:listed], "one with a row"):
             progress.warn(
-                f"{self.source} has parents without a row whose IDs nearly match one with a row, such as{examples}"
+                f"Among the parents that have no row in {self.source}, {hint}"
                 "IDs must match exactly, so these count as different individuals."
             )
         groups, sire_groups, dam_groups = self._groups(own, named, sires, dams)

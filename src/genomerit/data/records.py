@@ -88,7 +88,7 @@ def _first_id_column(table: Table) -> str:
     return first
 
 
-def near_misses(unmatched: Array, unrecorded: Array) -> str:
+def near_misses(unmatched: Array, others: Array, other: str = "one without records") -> str:
     """A sentence on IDs that differ only as a spreadsheet or a typist would change them."""
 
     def loose(identifier: str) -> str:
@@ -96,6 +96,6 @@ def near_misses(unmatched: Array, unrecorded: Array) -> str:
 
     if not len(unmatched):
         return ""
-    candidates = {loose(identifier): identifier for identifier in unrecorded}
+    candidates = {loose(identifier): identifier for identifier in others}
     pairs = [f"{own!r} and {candidates[loose(own)]!r}" for own in dict.fromkeys(unmatched) if loose(own) in candidates]
-    return f"{len(pairs):,} IDs nearly match one without records, such as {'; '.join(pairs[:3])}. " if pairs else ""
+    return f"{len(pairs):,} IDs nearly match {other}, such as {'; '.join(pairs[:3])}. " if pairs else ""

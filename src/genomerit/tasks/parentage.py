@@ -113,7 +113,11 @@ def _check_ids(herd: Genotypes, rows: PedigreeRows | None) -> None:
         return
     named = pd.Index(np.concatenate([rows.ids, rows.sires, rows.dams])).difference([""], sort=False)
     unlisted = herd.ids[named.get_indexer(pd.Index(herd.ids)) < 0]
-    hint = near_misses(named.difference(list(herd.ids), sort=False).to_numpy(), unlisted) if len(unlisted) else ""
+    hint = (
+        near_misses(named.difference(list(herd.ids), sort=False).to_numpy(), unlisted, "a genotyped one")
+        if len(unlisted)
+        else ""
+    )
     if len(unlisted) == len(herd.ids):
         raise InputError(
             f"None of the IDs in {rows.source} is in {herd.source}. They look like {some(rows.ids[:2])}; "
