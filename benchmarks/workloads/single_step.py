@@ -24,6 +24,10 @@ def run(arguments):
     known = f"additive={programmes.VARIANCE},residual={1 - programmes.VARIANCE}"
     options = ("--trait", "trait", "--factor", "herd_year,sex", *(() if arguments.estimate else ("--variances", known)))
     timing = harness.genomerit("fit", *files, *options)
-    harness.row("fit, with reliabilities", f"{timing.seconds:.1f} s", f"{timing.cpu_seconds:.0f} s of CPU, {timing.gigabytes:.2f} GB")
+    harness.row(
+        "fit, with reliabilities",
+        f"{timing.seconds:.1f} s",
+        f"{timing.cpu_seconds:.0f} s of CPU, {timing.gigabytes:.2f} GB",
+    )
     for stage, seconds in timing.summary["seconds"].items():
         harness.row(f"  {stage}", f"{seconds:.1f} s")
