@@ -5,7 +5,6 @@ at about two thirds as many. Most pairs are told apart by their first 32 markers
 """
 
 import numpy as np
-import pandas as pd
 
 from genomerit.compute import executor
 from genomerit.compute.arrays import Array, Floats, Indexes, Mask, ratio
@@ -97,7 +96,7 @@ def _doubled(words: Array) -> Array:
 
 def namesakes(known: Genotypes, given: Genotypes) -> Array:
     """The IDs that are in both but stand for different individuals. The markers and alleles must be the same."""
-    places = pd.Index(known.ids).get_indexer(pd.Index(given.ids))
+    places = known.find(given.ids)
     if not len(again := np.flatnonzero(places >= 0)):
         return given.ids[again]
     markers = np.arange(0, known.shape[1], known.shape[1] // _MOST_MARKERS + 1)

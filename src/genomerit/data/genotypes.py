@@ -218,6 +218,10 @@ class Genotypes:
         """How many heterozygotes of each marker have no phase."""
         return self.phase.counts[:, UNPHASED] if self.phase else self.calls.counts[:, HETEROZYGOUS]
 
+    def find(self, ids: Array) -> Indexes:
+        """The rows of these individuals, with −1 for a stranger."""
+        return np.asarray(pd.Index(self.ids).get_indexer(pd.Index(ids)))
+
     def rows_among(self, ids: Array, source: object, remedy: str = "") -> Indexes:
         """Where each of these individuals stands in another file's IDs, which must be the same ones."""
         if odd := sorted(set(ids) ^ set(self.ids)):

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from genomerit.compute.arrays import Array, Floats
+from genomerit.compute.arrays import Array, Floats, ratio
 
 
 @dataclass(frozen=True)
@@ -107,3 +107,8 @@ class Estimate:
     def column_heritabilities(self, term: str) -> Floats:
         """A genomic term's heritability, shared out among its feature columns."""
         return self.variances[term].heritability * self.shares[term]
+
+
+def squared_shares(effects: Floats) -> Floats:
+    """A term's variance, shared among its columns by their squared effects."""
+    return ratio(effects**2, np.sum(effects**2))

@@ -3,6 +3,7 @@
 import hashlib
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -19,6 +20,7 @@ from genomerit.model.scores import Scores
 from genomerit.terms.fixed import FixedCoding
 from genomerit.terms.genomic import TermCoding
 from genomerit.terms.kernel import GivenTerm
+from genomerit.terms.kernel_candidates import CandidateKernel
 from genomerit.terms.single_step import Tuning
 from genomerit.terms.term import Term
 
@@ -84,7 +86,7 @@ class Training:
     def pedigree(self) -> Pedigree | None:
         return self.cohort.pedigree
 
-    @property
+    @cached_property
     def involved(self) -> Indexes:
         return np.unique(np.concatenate([layout.involved for layout in self.layouts.values()]))
 
@@ -142,6 +144,10 @@ class FittedModel:
         layout = RecordLayout.without_records(self.maternal is not None, self.traits[trait].environments)
         return layout.problem(trait, terms, {})
 
+    def summary(self) -> dict[str, object]:
+        """What the summaries of a fit and of its predictions both say of it."""
+        return {"model": self.digest(), "heritable_terms": [name for name, own in self.terms.items() if own]}
+
     def digest(self) -> str:
         """The same for two models only if they give the same values."""
         digest = hashlib.sha256()
@@ -151,7 +157,7 @@ class FittedModel:
         return digest.hexdigest()[:16]
 
 
-def mean_diagonals(terms: Iterable[Term]) -> dict[str, float]:
+def mean_diagonals(terms: Iterable[Term | CandidateKernel]) -> dict[str, float]:
     """An individual's value varies by the term's variance times this, on average."""
     return {term.name: float(term.diagonal().mean()) for term in terms}
 

@@ -11,7 +11,7 @@ from genomerit import progress
 from genomerit.compute import dense, executor
 from genomerit.compute.arrays import Floats, Mask, offsets_of, ratio
 from genomerit.errors import InputError, some
-from genomerit.model.estimate import Estimate, Joint
+from genomerit.model.estimate import Estimate, Joint, squared_shares
 from genomerit.model.problem import Problem
 from genomerit.reml.backend import Backend, Solver
 from genomerit.reml.diagnosis import diagnose, labels
@@ -161,7 +161,7 @@ def estimates_of(solution: Solution, with_reliabilities: bool) -> list[Estimate]
                 fixed=fixed[trait],
                 fixed_se=errors[trait],
                 effects=effects[trait],
-                shares={term.name: _shares(effects[trait][term.name]) for term in problem.genomic_terms},
+                shares={term.name: squared_shares(effects[trait][term.name]) for term in problem.genomic_terms},
                 reliabilities=found.by_trait[trait] if found else {},
                 diagnostics=dict(solution.diagnostics),
                 correlations=solution.table.correlations(trait),
@@ -204,10 +204,6 @@ def at_known(problems: Sequence[Problem], backend: Backend, known: Known) -> Poi
     if point is None:
         raise InputError(f"The residual variance of {subject} is too small beside the others. Give a larger one.")
     return point
-
-
-def _shares(effects: Floats) -> Floats:
-    return ratio(effects**2, np.sum(effects**2))
 
 
 def _covariance(information: Floats, estimated: Mask) -> Floats:

@@ -7,7 +7,6 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-from scipy import sparse
 
 from genomerit.compute.arrays import Floats, Indexes, Mask
 from genomerit.reml.fixed_part import Basis, SparseDesign
@@ -96,11 +95,6 @@ class System:
             parts.append([rows + slots[a].rows.start, columns + slots[b].rows.start, np.full(len(rows), parameter)])
         rows, columns, parameters = np.hstack(parts)
         return rows, columns, parameters
-
-    def residual_matrix(self, variances: Floats) -> sparse.csr_array:
-        """R."""
-        rows, columns, parameters = self.residual_entries
-        return sparse.csr_array((variances[parameters], (rows, columns)), shape=(len(self.y), len(self.y)))
 
     def spare_log_determinant(self, variances: Floats) -> float:
         """The spare rows' share of log|V|."""

@@ -77,8 +77,7 @@ def fit(genotypes: inputs.GenotypeSource | None, phenotypes: inputs.TableSource,
             traits = {name: FittedTrait(records[name], problems[name], own) for name, own in estimates.items()}
             model = fitted_model(parsed, genetics, spec, codings, traits)
             frames = fit_tables(model, cohort, spec, traits)
-        summary["model"] = model.digest()
-        summary["heritable_terms"] = [name for name, heritable in model.terms.items() if heritable]
+        summary.update(model.summary())
         if model.tuning:
             summary["single_step"] = asdict(model.tuning)
         for trait, own in estimates.items():

@@ -45,8 +45,7 @@ def predict(fit: Results | FittedModel | PathLike, genotypes: inputs.GenotypeSou
             model = read_checked_model(path(fit)) if isinstance(fit, str | os.PathLike) else getattr(fit, "model", fit)
         if not isinstance(model, FittedModel):
             raise InputError("The first argument of predict must be a fit, or the folder of one.")
-        summary["model"] = model.digest()
-        summary["heritable_terms"] = [name for name, heritable in model.terms.items() if heritable]
+        summary.update(model.summary())
         rescoring.check_options(model, parsed)
         table = None if parsed.phenotypes is None else inputs.table_from(parsed.phenotypes, model.traits)
         relatives = rescoring.Relatives.read(model, parsed) if model.through_relatives else None

@@ -13,7 +13,7 @@ from genomerit import progress
 from genomerit.compute.arrays import Floats, ratio
 from genomerit.data.cohort import Cohort
 from genomerit.data.genotypes import Genotypes
-from genomerit.model.fitted import FittedModel
+from genomerit.model.fitted import FittedModel, mean_diagonals
 from genomerit.results.individuals import genetic_values, inherited_parts
 from genomerit.tasks.candidates.imputation import Trial
 from genomerit.tasks.candidates.scoring import marker_values
@@ -56,8 +56,8 @@ def _values(
 ) -> tuple[dict[str, dict[str, Floats]], dict[str, dict[str, float]]]:
     """By trait and kind: the individuals' predicted values, and the mean variance of their true ones."""
     with progress.journal(quiet=True):  # unseen haplotypes are counted for real candidates only
-        by_marker, diagonals = marker_values(model, genotypes)
-    values, variances, diagonals = {}, {}, model.diagonals | diagonals
+        by_marker, terms = marker_values(model, genotypes)
+    values, variances, diagonals = {}, {}, model.diagonals | mean_diagonals(terms)
     for name, trait in model.traits.items():
         outline, zeros = model.outline(name), np.zeros(genotypes.shape[0])  # imputation leaves a pedigree as it is
         by_effect = {own.name: by_marker[name].get(own.name, zeros) for own in outline.effects}

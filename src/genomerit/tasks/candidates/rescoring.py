@@ -141,7 +141,7 @@ class Relatives:
         herd = old.genotypes if self._marker_part else None
         if herd and part:
             _require_same_genotypes(herd, part)
-            if len(new := np.flatnonzero(Cohort.of(herd).find(ids) < 0)):
+            if len(new := np.flatnonzero(herd.find(ids) < 0)):
                 herd = replace(Genotypes.stack([herd, part.take_individuals(new)]), ids=np.append(herd.ids, ids[new]))
         if pedigree and (self.model.tuning or not (herd or self.matrices)):
             return Cohort.with_relatives(herd, pedigree)

@@ -19,10 +19,11 @@ from genomerit.model.problem import Problem
 from genomerit.reml import estimator as reml
 from genomerit.reml.reliability import Reliabilities
 from genomerit.results import individuals
+from genomerit.tasks.modelling.combinations import GBLUP
 from genomerit.tasks.solving.plan import plan
 from genomerit.tasks.solving.solvers import Job
 from genomerit.terms.genomic import KernelCoding, terms_on
-from genomerit.terms.kernel_candidates import candidate_terms
+from genomerit.terms.kernel_candidates import CandidateKernel, candidate_terms
 from genomerit.terms.term import GenomicTerm
 
 LEAST_BATCH = 2048
@@ -74,8 +75,8 @@ def with_variances(model: FittedModel, problems: dict[str, Problem]) -> list[tup
     return [([own], reml.as_matrices(model.traits[trait].variances) or {}) for trait, own in problems.items()]
 
 
-def marker_values(model: FittedModel, candidates: Genotypes) -> tuple[ByTrait, dict[str, float]]:
-    """The values of each effect that has a coding, and each such term's mean diagonal."""
+def marker_values(model: FittedModel, candidates: Genotypes) -> tuple[ByTrait, list[GenomicTerm | CandidateKernel]]:
+    """The values of each effect that has a coding, and the terms that gave them."""
     kernels = [name for name, own in model.codings.items() if isinstance(own, KernelCoding)]
     training = training_of(model, f"The {kernels[0]} term").genotypes if kernels else None
     terms = {term.name: term for term in candidate_terms(model.codings, candidates, training)}
@@ -87,7 +88,7 @@ def marker_values(model: FittedModel, candidates: Genotypes) -> tuple[ByTrait, d
         }
         for name, trait in model.traits.items()
     }
-    return values, {name: float(term.diagonal().mean()) for name, term in terms.items()}
+    return values, list(terms.values())
 
 
 def candidate_values(model: FittedModel, candidates: Genotypes) -> ByTrait:
@@ -110,7 +111,7 @@ def candidate_certainty(model: FittedModel, candidates: Genotypes) -> Certainty:
 
 
 def say_if_approximate(model: FittedModel) -> None:
-    if model.method != "gblup":
+    if model.method != GBLUP:
         progress.warn(
             f"The candidates' reliabilities are those of GBLUP at the posterior mean variances, since {model.method} "
             "keeps no draws of a term without markers. Fit the candidates with the others to have them sampled."

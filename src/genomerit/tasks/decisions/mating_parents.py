@@ -80,7 +80,7 @@ class Parents:
 
     def rows_in(self, genotypes: Genotypes) -> Indexes:
         """−1 for a candidate that is not there."""
-        return _rows(genotypes, self.ids)
+        return genotypes.find(self.ids)
 
     def coancestry(self) -> Floats:
         """Half the pedigree's matrix, or VanRaden's at the fit's frequencies over the ploidy."""
@@ -100,10 +100,6 @@ class Parents:
             term = ScaledCoding(coding, self.genotypes.ploidy * coding.expected_square()).term(self.genotypes)
             matrix = term.dense()
             return np.ascontiguousarray(matrix.T if matrix.flags.f_contiguous else matrix)
-
-
-def _rows(genotypes: Genotypes, ids: Array) -> Indexes:
-    return np.asarray(pd.Index(genotypes.ids).get_indexer(pd.Index(ids)))
 
 
 @dataclass(frozen=True, eq=False)
@@ -169,7 +165,7 @@ class _Sources:
         model = self.fit.model
         if not self.file or not len(model.markers):
             return None
-        if not ((rows := _rows(self.file, ids)) >= 0).any():
+        if not ((rows := self.file.find(ids)) >= 0).any():
             progress.warn(f"{self.file.source} holds none of the candidates, so it is not used.")
             return None
         given = aligned(self.file, model).take_individuals(rows[rows >= 0])
@@ -198,7 +194,7 @@ class _Sources:
         settled, results = self.evaluated & set(self.fitted.ids if self.fitted else ()), []
         new = np.array([own for own in (brought.ids if brought else ()) if own not in settled], object)
         if brought and len(new):
-            results.append(self._scores(brought.take_individuals(_rows(brought, new)), new))
+            results.append(self._scores(brought.take_individuals(brought.find(new)), new))
         if ungenotyped := self.by_descent & set(ids) - set(new):
             results.append(self._scores(None, np.array(sorted(ungenotyped), object)))
         if self.evaluated:
@@ -221,7 +217,7 @@ def _gathered(ids: Array, sources: list[Genotypes]) -> Genotypes | None:
     """Each individual's from the first source that has it."""
     parts, wanted = [], ids
     for source in sources:
-        if (found := (rows := _rows(source, wanted)) >= 0).any():
+        if (found := (rows := source.find(wanted)) >= 0).any():
             parts.append(source.take_individuals(rows[found]))
             wanted = wanted[~found]
     if not parts:
@@ -229,7 +225,7 @@ def _gathered(ids: Array, sources: list[Genotypes]) -> Genotypes | None:
     whole = replace(
         Genotypes.stack(parts), ids=np.concatenate([own.ids for own in parts]), source="the set of candidates"
     )
-    rows = _rows(whole, ids)
+    rows = whole.find(ids)
     return whole.take_individuals(rows[rows >= 0])
 
 

@@ -7,10 +7,10 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
-from genomerit.compute.arrays import Floats, ratio
+from genomerit.compute.arrays import Floats
 from genomerit.data.cohort import Cohort
 from genomerit.data.markers import marker_table
-from genomerit.model.estimate import Estimate
+from genomerit.model.estimate import Estimate, squared_shares
 from genomerit.model.fitted import FittedModel, Training, TraitModel, mean_diagonals, sketch
 from genomerit.model.problem import MATERNAL, Problem
 from genomerit.model.scores import Scores
@@ -44,7 +44,7 @@ class FittedTrait:
             for own in self.problem.effects
             if isinstance(own.term, SingleStepTerm)
         }
-        shares = {name: ratio(own**2, np.sum(own**2)) for name, own in solved.items()}
+        shares = {name: squared_shares(own) for name, own in solved.items()}
         return replace(self.estimate, effects=self.estimate.effects | solved, shares=self.estimate.shares | shares)
 
     @property
@@ -86,9 +86,7 @@ def fitted_model(
         environment=options.environment,
         maternal=options.maternal,
         covariances=first.estimate.joint.covariances if first.estimate.joint else None,
-    )
-    model = replace(
-        model, diagonals=mean_diagonals(own for own in terms if options.ordinal or own.name in model.matrices)
+        diagonals=mean_diagonals(own for own in terms if options.ordinal or own.name in genetics.matrices),
     )
     measured = {name: own.measurements() for name, own in traits.items()}
     layouts = {name: replace(own.records.layout, weights=measured[name][1]) for name, own in traits.items()}
