@@ -1,6 +1,7 @@
 """Timing whole commands, the BLAS yardsticks, and the table of ratios."""
 
 import json
+import math
 import os
 import platform
 import shutil
@@ -66,8 +67,29 @@ def peer(name: str) -> str | None:
 
 def r_script(code: str, threads: int | None = None) -> Timing:
     with tempfile.TemporaryDirectory(dir=WORK) as scratch:
-        Path(scratch, "script.R").write_text(code)
-        return timed("env", f"OPENBLAS_NUM_THREADS={threads or usable_cores()}", "Rscript", "script.R", cwd=scratch)
+        return timed(*r_command(code, Path(scratch), threads), cwd=scratch)
+
+
+def r_command(code: str, folder: Path, threads: int | None = None) -> tuple:
+    """To be run in that folder."""
+    (folder / "script.R").write_text(code)
+    return "env", f"OPENBLAS_NUM_THREADS={threads or usable_cores()}", "Rscript", "script.R"
+
+
+def race(ours: float, name: str, commands: list[tuple], cwd, limit: float = math.inf) -> None:
+    """A row for a peer's commands, which are stopped once they have taken `limit` seconds in all."""
+    start = time.perf_counter()
+    try:
+        for command in commands:
+            left = None if limit == math.inf else start + limit - time.perf_counter()
+            subprocess.run(list(map(str, command)), capture_output=True, check=True, cwd=cwd, timeout=left)
+    except subprocess.TimeoutExpired:
+        row("", "", f"{name} stopped at {limit:.0f} s: over {limit / ours:.1f} times as fast")
+    except subprocess.CalledProcessError as error:
+        row("", "", f"{name} failed: {error.stderr.decode(errors='replace').strip()[-200:]}")
+    else:
+        theirs = time.perf_counter() - start
+        row("", "", f"{name} {theirs:.2f} s: {theirs / ours:.1f} times as fast")
 
 
 def seconds_of(job) -> float:

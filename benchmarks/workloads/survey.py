@@ -1,24 +1,21 @@
-"""Whole commands on shapes that nothing was tuned to, each beside plink2, gaston or the BLAS limit."""
+"""Whole commands, and the same verbs in Python, on shapes that nothing was tuned to, each beside its peers."""
 
-import json
-import resource
+import math
 import shutil
 import sys
 import tempfile
-from dataclasses import dataclass
-from functools import cache
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
-from benchmarks import harness, herds
-from benchmarks.workloads.qc import REPORTS
-from genomerit.compute.resources import usable_cores
+import genomerit
+from benchmarks import harness, herds, peers
 
 SIZES = {
     "tiny": (200, 1000, 0),
     "mice": None,
+    "medium": (3000, 50_000, 0),
     "wide": (1217, 671_220, 0),
     "tall": (20_000, 10_000, 0),
     "gvchap": (7549, 82_128, 0),
@@ -27,109 +24,103 @@ SIZES = {
     "traits": (1000, 50_000, 0),
 }
 COMMANDS = ("qc", "convert", "relationship", "fit", "predict", "validate")
-MODELS_ONLY = ("levels", "traits")
+RECORDS_ONLY = ("levels", "traits")
 """Shapes that differ only in their records."""
-GASTON = """
-suppressMessages(library(gaston))
-x <- read.bed.matrix("{prefix}", verbose = FALSE)
-records <- read.csv("{records}")
-records <- records[match(x@ped$id, records[[1]]), ]
-standardize(x) <- "p"
-K <- GRM(x, autosome.only = FALSE)
-for (trait in strsplit("{traits}", ",")[[1]])
-  write.csv(lmm.aireml(records[[trait]], model.matrix(~ {factor}, records), K = K, verbose = FALSE)$BLUP_omega, trait)
-"""
-
-
-@dataclass(frozen=True)
-class Case:
-    bed: Path
-    records: Path
-    traits: str = "trait"
-    factor: str = "sex"
+PLINK = {
+    "qc": "--maf 0.05 --geno 0.2 --mind 0.2 --hwe 1e-6 --make-bed --freq --missing --hardy --het",
+    "convert": "--export vcf bgz",
+    "relationship": "--make-grm-bin",
+}
+LEAST_PATIENCE = 10
 
 
 def add_arguments(parser):
     parser.add_argument("shapes", nargs="+", choices=list(SIZES))
-    parser.add_argument("--commands", nargs="+", choices=COMMANDS, default=COMMANDS[:-1])
+    parser.add_argument("--commands", nargs="+", choices=COMMANDS, default=COMMANDS)
     parser.add_argument("--mice", type=Path, metavar="DIR", help="the folder with mice.bed and phenotypes.csv")
     parser.add_argument("--shrink", type=int, default=1, help="divide the numbers of individuals and levels by this")
-    parser.add_argument("--gaston", action="store_true", help="time it too: minutes on all but the smallest shapes")
-    parser.add_argument("--runs", type=int, default=1, help="report the last of so many: a first run may compile")
-    parser.add_argument("--alone", action="store_true", help="time no peer")
+    parser.add_argument("--runs", type=int, default=2, help="report the quickest of so many: a first run may compile")
+    parser.add_argument("--patience", type=float, default=math.inf, help="stop a peer at so many times our time")
+    parser.add_argument("--peers", nargs="*", default=["plink2", "gaston", "rrBLUP", "GEMMA"])
+    parser.add_argument("--no-python", action="store_true")
 
 
 def run(arguments):
+    wanted = {*arguments.commands, *(["fit"] if "predict" in arguments.commands else [])}
     for shape in arguments.shapes:
         with tempfile.TemporaryDirectory(dir=harness.WORK) as scratch:
-            survey(shape, case_of(shape, arguments, Path(scratch).resolve()), arguments, Path(scratch).resolve())
+            job = job_of(shape, arguments, Path(scratch).resolve())
+            for name in COMMANDS:
+                if name in wanted and not (shape in RECORDS_ONLY and name in PLINK):
+                    survey(f"{shape}: {name}", name, job, arguments, Path(scratch).resolve())
 
 
-def case_of(shape, arguments, scratch):
+def job_of(shape, arguments, scratch):
     if shape == "mice":
         if arguments.mice is None:
             raise SystemExit("The mice need --mice DIR.")
-        return Case(arguments.mice.resolve() / "mice.bed", arguments.mice.resolve() / "phenotypes.csv", "body_weight")
+        folder = arguments.mice.resolve()
+        return peers.Job(folder / "mice.bed", folder / "phenotypes.csv", "body_weight")
     individuals, markers, missing = SIZES[shape]
     folder = herds.herd(individuals // arguments.shrink, markers, missing).resolve()
     bed, path, rng = folder / "genotypes.bed", scratch / "records.csv", np.random.default_rng(0)
     records = pd.read_csv(folder / "phenotypes.csv")
     traits = {f"trait{k}": records["polygenic"] + rng.normal(size=len(records)) * k / 20 for k in range(30)}
     pens = [f"pen{k // 2}" for k in rng.permutation(len(records))]
-    records.assign(pen=pens, **traits).to_csv(path, index=False)
-    return Case(bed, path, ",".join(traits) if shape == "traits" else "trait", "pen" if shape == "levels" else "sex")
+    records.assign(pen=pens, **(traits if shape == "traits" else {})).to_csv(path, index=False)
+    return peers.Job(
+        bed, path, ",".join(traits) if shape == "traits" else "trait", "pen" if shape == "levels" else "sex"
+    )
 
 
-def survey(shape, case, arguments, scratch):
-    model, fitted = (case.records, "--trait", case.traits, "--factor", case.factor), scratch / "fit"
-    ours = {
-        "qc": ("qc", case.bed, "--max-missing", 0.2, "--max-sample-missing", 0.2, "--out", scratch / "qc"),
-        "convert": ("convert", case.bed, "--out", scratch / "genotypes.vcf.gz"),
-        "relationship": ("relationship", case.bed, "--out", scratch / "relationship"),
-        "fit": ("fit", case.bed, *model, "--out", fitted),
-        "predict": ("predict", fitted, case.bed, "--out", scratch / "predict"),
-        "validate": ("validate", case.bed, *model, "--out", scratch / "validate"),
+def survey(label, name, job, arguments, scratch):
+    model = (job.bed, job.records), {"trait": job.traits, "factor": job.factor}
+    inputs, options = {
+        "qc": ((job.bed,), {"max_missing": 0.2, "max_sample_missing": 0.2}),
+        "fit": model,
+        "predict": ((scratch / "fit", job.bed), {}),
+        "validate": model,
+    }.get(name, ((job.bed,), {}))
+    out = scratch / ("genotypes.vcf.gz" if name == "convert" else name)
+    flags = [part for option, value in options.items() for part in (f"--{option.replace('_', '-')}", value)]
+
+    def afresh(work):
+        shutil.rmtree(out) if out.is_dir() else out.unlink(missing_ok=True)
+        return work()
+
+    def verb():
+        """With its tables in memory, where that is all a caller needs."""
+        getattr(genomerit, name)(*inputs, **options, out=out if name == "convert" else None, quiet=True)
+
+    command = (sys.executable, "-m", "genomerit", name, *inputs, *flags, "--out", out, "--quiet")
+    ours = min((afresh(lambda: harness.timed(*command)) for _ in range(arguments.runs)), key=lambda own: own.seconds)
+    notes = [f"{ours.gigabytes:.2f} GB"]
+    if not arguments.no_python:
+        once = (lambda: afresh(verb)) if name == "convert" else verb
+        notes.append(f"Python {min(harness.seconds_of(once) for _ in range(arguments.runs)):.2f} s")
+    harness.row(label, f"{ours.seconds:.2f} s", ", ".join(notes))
+    limit = max(arguments.patience * ours.seconds, LEAST_PATIENCE)
+    for peer, (program, commands) in rivals(name, job, scratch).items():
+        if peer in arguments.peers and harness.peer(program):
+            with tempfile.TemporaryDirectory(dir=scratch) as own:
+                harness.race(ours.seconds, peer, commands(Path(own)), own, limit)
+
+
+def rivals(name, job, scratch):
+    """For each, the program that it needs, and its commands for a folder."""
+    if name in PLINK:
+        return {"plink2": ("plink2", lambda _: peers.plink2(job, *PLINK[name].split()))}
+    if name == "predict":
+        return {"plink2": ("plink2", lambda folder: scoring(job, scratch / "fit", folder))}
+    repeats = 10 * (name == "validate")
+    found = {
+        "gaston": ("Rscript", lambda folder: peers.gaston(job, folder, repeats)),
+        "rrBLUP": ("Rscript", lambda folder: peers.rrblup(job, folder, repeats)),
     }
-    plink = {
-        "qc": ("--maf", 0.05, "--geno", 0.2, "--mind", 0.2, "--hwe", 1e-6, "--make-bed", *REPORTS),
-        "convert": ("--export", "vcf", "bgz"),
-        "relationship": ("--make-grm-bin",),
-    }
-    wanted = {*arguments.commands, *(["fit"] if "predict" in arguments.commands else [])}
-    for name in (own for own in COMMANDS if own in wanted and not (shape in MODELS_ONLY and own in plink)):
-        for _ in range(arguments.runs):
-            (scratch / "genotypes.vcf.gz").unlink(missing_ok=True)
-            before = processor_seconds()
-            timing = harness.timed(sys.executable, "-m", "genomerit", *ours[name], "--quiet")
-        used, label = processor_seconds() - before, f"{shape}: {name}"
-        harness.row(label, f"{timing.seconds:.2f} s", f"{used:.1f} s of processor, {timing.gigabytes:.2f} GB")
-        if name != "convert":
-            stages = json.loads((ours[name][-1] / "summary.json").read_text())["seconds"]
-            harness.row("", "", ", ".join(f"{stage} {seconds:.2f}" for stage, seconds in stages.items()))
-        if arguments.alone:
-            continue
-        if name in plink and harness.peer("plink2"):
-            common = ("--bfile", case.bed.with_suffix(""), "--chr-set", herds.CHROMOSOMES, "--threads", usable_cores())
-            theirs = harness.timed("plink2", *common, *plink[name], cwd=scratch)
-            harness.beside("", timing.seconds, "plink2", theirs.seconds)
-        if name == "fit":
-            harness.beside("", timing.seconds, "BLAS (S + I a trait)", blas_seconds(case))
-            if arguments.gaston and shutil.which("Rscript"):
-                code = GASTON.format(prefix=case.bed.with_suffix(""), **vars(case))
-                harness.beside("", timing.seconds, "gaston", harness.r_script(code).seconds)
+    return found if repeats else found | {"GEMMA": ("gemma", lambda folder: peers.gemma(job, folder))}
 
 
-def processor_seconds():
-    return sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
-
-
-@cache
-def blas_units():
-    return harness.syrk_seconds(2000, 4000) / (2000**2 * 4000), harness.inversion_seconds(2500) / 2500**3
-
-
-def blas_seconds(case):
-    """One float64 syrk, and an inversion for each trait, scaled up from small ones."""
-    individuals, markers = (len(case.bed.with_suffix(own).read_text().splitlines()) for own in (".fam", ".bim"))
-    syrk, inversion = blas_units()
-    return syrk * individuals**2 * markers + inversion * individuals**3 * len(case.traits.split(","))
+def scoring(job, fitted, folder):
+    effects = pd.read_csv(fitted / "markers.csv").pivot(index=["marker", "allele"], columns="trait", values="additive")
+    effects.to_csv(folder / "effects.txt", sep=" ", header=False)
+    return peers.plink2(job, "--score", "effects.txt", "--score-col-nums", *range(3, effects.shape[1] + 3))
