@@ -1,14 +1,13 @@
 """What a run says while it works: messages, progress bars, and the journal that ends up in summary.json."""
 
 import logging
+import sys
 import time
 from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from typing import Any
-
-from tqdm import tqdm
 
 from genomerit.errors import some
 
@@ -62,9 +61,13 @@ def stage(name: str) -> Iterator[None]:
 @contextmanager
 def bar(label: str, total: float | None = None) -> Iterator[Advance]:
     """A function that advances a bar. The bar shows on a terminal, once the work has taken a second."""
+    if _current().quiet or not (sys.stderr and sys.stderr.isatty()):
+        yield lambda _: None
+        return
+    from tqdm import tqdm
+
     layout = "{desc}: {percentage:3.0f}%|{bar}| {elapsed}<{remaining}" if total else "{desc}: {n_fmt} [{elapsed}]"
-    hidden = _current().quiet or None  # None leaves it to tqdm, which asks whether stderr is a terminal
-    with tqdm(desc=label, total=total, delay=1, leave=False, disable=hidden, bar_format=layout) as shown:
+    with tqdm(desc=label, total=total, delay=1, leave=False, bar_format=layout) as shown:
         yield shown.update
 
 

@@ -8,7 +8,6 @@ from importlib.util import find_spec
 from typing import Any
 
 import numpy as np
-import scipy.linalg  # noqa: F401 (its BLAS must be loaded before it can be limited)
 from threadpoolctl import threadpool_limits
 
 from genomerit import progress
@@ -34,6 +33,7 @@ def running(command: str, options: Options, **inputs: object) -> Iterator[dict[s
         journal = stack.enter_context(progress.journal(options.quiet))
         stack.enter_context(executor.using_threads(options.threads))
         if options.threads or executor.thread_count() != os.cpu_count():
+            # This binds only the libraries that are loaded by now, so a verb that needs scipy's imports it up front.
             stack.enter_context(threadpool_limits(executor.thread_count(), "blas"))
         given = inputs | {own.name: getattr(options, own.name) for own in fields(options)}
         summary = {

@@ -5,9 +5,9 @@ import inspect
 import math
 import numbers
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import Field, dataclass, field, fields
+from dataclasses import Field, FrozenInstanceError, dataclass, field, fields
 from pathlib import Path
-from typing import Any, ClassVar, Self, TypeVar
+from typing import Any, ClassVar, Self, TypeVar, dataclass_transform
 
 from genomerit.errors import InputError, did_you_mean
 
@@ -82,8 +82,28 @@ def option(default: Any, parse: Callable[[Any], Any], metavar: str, text: str, r
     return field(default=default, metadata={"parse": parse, "metavar": metavar, "help": text, "required": required})
 
 
-@dataclass(frozen=True, kw_only=True)
-class Options:
+@dataclass_transform(frozen_default=True, kw_only_default=True)
+class _Group:
+    """Every subclass is a frozen dataclass. They share these methods: compiling each its own would slow every start."""
+
+    __dataclass_fields__: ClassVar[dict[str, Field[Any]]]
+
+    def __init_subclass__(cls) -> None:
+        dataclass(init=False, repr=False, eq=False, kw_only=True)(cls)
+
+    def __init__(self, **given: Any) -> None:
+        vars(self).update({own.name: given.pop(own.name, own.default) for own in fields(self)})
+        if given:
+            raise TypeError(f"{type(self).__name__} has no option {', '.join(given)}.")
+
+    def __setattr__(self, name: str, value: object) -> None:
+        raise FrozenInstanceError(name)
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}(**{vars(self)})"
+
+
+class Options(_Group):
     """What every verb takes. A verb's own options inherit these and the groups that apply to it."""
 
     writes_folder: ClassVar[bool] = True

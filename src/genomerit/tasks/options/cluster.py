@@ -2,7 +2,6 @@
 
 import os
 import re
-from dataclasses import dataclass
 from typing import Any
 
 from genomerit.tasks.options.base import Options, between, option, path
@@ -33,7 +32,6 @@ def part_of(value: Any) -> tuple[int, int]:
     return int(match[1]), int(match[2])
 
 
-@dataclass(frozen=True, kw_only=True)
 class ClusterOptions(Options):
     cluster: Any = option(
         None, cluster_place, "local:N|ADDRESS", "Work on N local processes, or at a Dask scheduler's address or file."

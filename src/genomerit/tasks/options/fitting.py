@@ -1,7 +1,6 @@
 """Options for the model and its estimator."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
 
@@ -17,7 +16,6 @@ from genomerit.tasks.options.terms import TermOptions
 METHODS = ("gblup", "bayes-a", "bayes-b", "bayes-cpi", "bayes-r", "bayes-ridge", "bayes-lasso")
 
 
-@dataclass(frozen=True, kw_only=True)
 class ModelOptions(Options):
     trait: tuple[str, ...] = option((), names, "A,B", "The trait columns, fitted one by one on shared matrices.")
     factor: tuple[str, ...] = option((), names, "A,B", "Fixed class effects; herd:year crosses two columns.")
@@ -33,7 +31,6 @@ class ModelOptions(Options):
     ordinal: bool = option(False, bool, "", "The traits are binary or ordered scores. Default method: bayes-ridge.")
 
 
-@dataclass(frozen=True, kw_only=True)
 class EstimatorOptions(ReliabilityOptions):
     method: str = option("gblup", one_of(*METHODS), "NAME", f"{', '.join(METHODS)}.")
     variances: Any = option(None, as_given, "A=X,..|FIT_DIR", "Take the variances as known: additive=0.3,residual=0.7.")
@@ -41,7 +38,6 @@ class EstimatorOptions(ReliabilityOptions):
     max_iterations: int | None = option(None, whole(1), "N", "Stop here, with the results marked unconverged.")
 
 
-@dataclass(frozen=True, kw_only=True)
 class FitOptions(
     ModelOptions,
     TermOptions,

@@ -1,6 +1,5 @@
 """Options for contributions and matings."""
 
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +13,6 @@ from genomerit.tasks.options.reporting import ReportOptions
 MOST_MATINGS = 100_000
 
 
-@dataclass(frozen=True, kw_only=True)
 class MateOptions(IndexOptions, PedigreeOptions, ReportOptions, MatrixOptions, GenotypeOptions, BeagleOptions):
     candidates: Any = option(
         None, as_given, "FILE", "Columns id and sex (none for plants), and perhaps min_matings, max_matings.", True

@@ -1,14 +1,11 @@
 """Options for checking parentage."""
 
-from dataclasses import dataclass
-
 from genomerit.tasks.options.base import between, names, option
 from genomerit.tasks.options.pedigree import PedigreeOptions
 from genomerit.tasks.options.reading import GenotypeOptions
 from genomerit.tasks.options.reporting import ReportOptions
 
 
-@dataclass(frozen=True, kw_only=True)
 class ParentageOptions(PedigreeOptions, GenotypeOptions, ReportOptions):
     error_rate: float | None = option(
         None, between(0, 0.1), "SHARE", "Of the calls. Default: what the recorded pairs show, and at least 0.005."

@@ -1,12 +1,10 @@
 """Options for a pedigree, its unknown-parent groups, and single-step."""
 
-from dataclasses import dataclass
 from typing import Any
 
 from genomerit.tasks.options.base import Options, as_given, between, names, one_of, option
 
 
-@dataclass(frozen=True, kw_only=True)
 class PedigreeFileOptions(Options):
     pedigree: Any = option(None, as_given, "FILE", "A table of individuals with their sires and dams.")
     pedigree_columns: tuple[str, ...] = option(
@@ -14,7 +12,6 @@ class PedigreeFileOptions(Options):
     )
 
 
-@dataclass(frozen=True, kw_only=True)
 class PedigreeOptions(PedigreeFileOptions):
     parent_groups: str | None = option(
         None,
@@ -24,7 +21,6 @@ class PedigreeOptions(PedigreeFileOptions):
     )
 
 
-@dataclass(frozen=True, kw_only=True)
 class SingleStepOptions(PedigreeOptions):
     blend: float = option(0.05, between(0, 1), "SHARE", "Single-step: the pedigree's share in the blended G.")
     tuning: str = option(

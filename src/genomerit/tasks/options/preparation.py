@@ -1,6 +1,5 @@
 """Options for filtering and phasing genotypes, and for scoring candidates."""
 
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -18,7 +17,6 @@ _MAX_SAMPLE_MISSING = (between(0, 1), "SHARE", "Drop individuals that lack more 
 _HWE = "Drop markers whose exact Hardy-Weinberg p-value is below this."
 
 
-@dataclass(frozen=True, kw_only=True)
 class FilterOptions(GenotypeOptions):
     drop_chromosomes: tuple[str, ...] = option((), names, "A,B", "Drop the markers of these chromosomes.")
     maf: float | None = option(None, *_MAF)
@@ -34,18 +32,15 @@ class FilterOptions(GenotypeOptions):
     )
 
 
-@dataclass(frozen=True, kw_only=True)
 class BeagleOptions(Options):
     beagle: Path | None = option(None, path, "JAR", "Beagle's jar file. Default: the `beagle` on the PATH.")
     effective_size: int = option(1000, whole(1), "N", "The effective population size that Beagle assumes.")
 
 
-@dataclass(frozen=True, kw_only=True)
 class PreparationOptions(FilterOptions, BeagleOptions):
     pass
 
 
-@dataclass(frozen=True, kw_only=True)
 class QcOptions(FilterOptions, ReportOptions):
     maf: float | None = option(0.05, *_MAF)
     max_missing: float | None = option(0.05, *_MAX_MISSING)
@@ -55,25 +50,21 @@ class QcOptions(FilterOptions, ReportOptions):
     plots: bool = option(True, bool, "", "Draw qc.png.")
 
 
-@dataclass(frozen=True, kw_only=True)
 class PhaseOptions(BeagleOptions, ConvertOptions):
     out: Path | None = option(None, path, "FILE", "The file to write, such as phased.vcf.gz.", required=True)
     to: str | None = option(None, one_of("vcf", "findhap"), "NAME", "findhap writes that program's inputs instead.")
 
 
-@dataclass(frozen=True, kw_only=True)
 class ReliabilityOptions(Options):
     reliabilities: bool = option(True, bool, "", "Compute reliabilities. Without them the columns are empty.")
 
 
-@dataclass(frozen=True, kw_only=True)
 class MatrixOptions(Options):
     matrix: Any = option(
         (), alternatives, "[NAME=]FILE", "Your own relationship matrix, as a term. Repeat it for more."
     )
 
 
-@dataclass(frozen=True, kw_only=True)
 class PredictOptions(
     ReliabilityOptions, SolverOptions, PedigreeOptions, MatrixOptions, BeagleOptions, GenotypeOptions, RecordOptions
 ):

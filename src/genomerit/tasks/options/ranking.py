@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass
 from typing import Any
 
 from genomerit.tasks.options.base import Options, as_given, names, one_of, option
@@ -32,7 +31,6 @@ def weights(value: Any) -> dict[str, float]:
     return parsed
 
 
-@dataclass(frozen=True, kw_only=True)
 class IndexOptions(Options):
     index: dict[str, float] | None = option(
         None, weights, "TRAIT=WEIGHT,...", "Each trait's weight, negative where less is better. One trait needs none."
@@ -42,7 +40,6 @@ class IndexOptions(Options):
     )
 
 
-@dataclass(frozen=True, kw_only=True)
 class RankOptions(IndexOptions, PedigreeFileOptions, ReportOptions):
     base: Any = option(
         None, as_given, "FILE|YEAR|DIR", "Whose mean is 0: a list of IDs, a birth year, or an earlier ranking's base."

@@ -1,11 +1,8 @@
 """Options for the report."""
 
-from dataclasses import dataclass
-
 from genomerit.tasks.options.base import Options, option
 
 
-@dataclass(frozen=True, kw_only=True)
 class ReportOptions(Options):
     report: bool = option(True, bool, "", "Write report.html.")
     png: bool = option(False, bool, "", "Also write each of the report's figures as a PNG file.")

@@ -1,6 +1,5 @@
 """Options for the Bayesian methods. None means 'not given': the defaults live with the sampler."""
 
-from dataclasses import dataclass
 from typing import Any
 
 from genomerit.tasks.options.base import Options, between, option, whole
@@ -17,7 +16,6 @@ def burn_in_rule(value: Any) -> str | int:
         raise ValueError("It must be auto, shrink or a number of iterations.") from None
 
 
-@dataclass(frozen=True, kw_only=True)
 class ChainOptions(Options):
     chains: int | None = option(None, whole(1), "N", "Bayes: the number of chains. Default: 4.")
     burn_in: str | int | None = option(
@@ -33,7 +31,6 @@ class ChainOptions(Options):
     resume: bool = option(False, bool, "", "Continue an interrupted run from its checkpoint.")
 
 
-@dataclass(frozen=True, kw_only=True)
 class PriorOptions(Options):
     prior_heritability: float | None = option(
         None, between(0, 1, ends=False), "H2", "Where the variances' priors are centred. Default: 0.5."

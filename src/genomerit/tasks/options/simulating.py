@@ -1,7 +1,6 @@
 """Options for simulated populations."""
 
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
 
@@ -30,12 +29,10 @@ def _formats(value: Any) -> tuple[str, ...]:
     return tuple(map(one_of("vcf", "bed"), names(value)))
 
 
-@dataclass(frozen=True, kw_only=True)
 class DemoOptions(Options):
     out: Path | None = option(Path("genomerit-demo"), path, "DIR", "The folder for the herd and its results.")
 
 
-@dataclass(frozen=True, kw_only=True)
 class SimulateOptions(Options):
     preset: str | None = option(None, one_of(*PRESETS), "NAME", f"Other defaults: {', '.join(PRESETS)}.")
     individuals: int = option(1000, whole(2), "N", "With genotypes and records.")

@@ -2,7 +2,6 @@
 
 import numbers
 import re
-from dataclasses import dataclass
 from typing import Any
 
 from genomerit.tasks.options.base import Options, one_of, option
@@ -23,14 +22,12 @@ def size_in_bytes(value: Any) -> int:
     return int(size)
 
 
-@dataclass(frozen=True, kw_only=True)
 class DeviceOptions(Options):
     device: str = option(
         "cpu", one_of("cpu", "gpu"), "NAME", "cpu, or gpu for dense work through CuPy, untested on real hardware."
     )
 
 
-@dataclass(frozen=True, kw_only=True)
 class SolverOptions(DeviceOptions):
     solver: str = option("auto", one_of(*SOLVERS), "NAME", "GBLUP's: auto, dense, iterative or (for pedigrees) sparse.")
     memory: int | None = option(None, size_in_bytes, "SIZE", "Such as 8GB. Default: what this process may use.")

@@ -1,6 +1,5 @@
 """Options for genetic terms and their blocks."""
 
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -11,12 +10,10 @@ from genomerit.tasks.options.reading import RecordOptions
 from genomerit.tasks.options.solving import DeviceOptions, SolverOptions
 
 
-@dataclass(frozen=True, kw_only=True)
 class BlockOptions(PreparationOptions):
     blocks: Any = option(None, as_given, "RULE", "Haplotype blocks: 4snp, 500kb, 4snp/2, ld, or a BED or GFF file.")
 
 
-@dataclass(frozen=True, kw_only=True)
 class BlocksOptions(BlockOptions, RecordOptions):
     to: str | None = option(None, one_of("gvchap"), "NAME", "Also write the data and parameter files of gvchap.")
     terms: tuple[str, ...] = option(("additive", "haplotype"), names, "A,B", "The parameter file's genetic terms.")
@@ -26,7 +23,6 @@ class BlocksOptions(BlockOptions, RecordOptions):
     covariate: tuple[str, ...] = option((), names, "A,B", "The parameter file's regressions.")
 
 
-@dataclass(frozen=True, kw_only=True)
 class TermOptions(BlockOptions, ClusterOptions):
     terms: tuple[str, ...] = option(
         ("additive",),
@@ -45,17 +41,14 @@ class TermOptions(BlockOptions, ClusterOptions):
     )
 
 
-@dataclass(frozen=True, kw_only=True)
 class MergeOptions(Options):
     to: str | None = option(None, one_of("npy", "gcta", "text"), "NAME", "Also export the matrices as gcta or text.")
 
 
-@dataclass(frozen=True, kw_only=True)
 class RelationshipOptions(MergeOptions, DeviceOptions, TermOptions):
     part: tuple[int, int] | None = option(None, part_of, "I/N", "Build only part I of N, for `genomerit merge`.")
 
 
-@dataclass(frozen=True, kw_only=True)
 class GvchapOptions(SolverOptions, ClusterOptions, RecordOptions):
     writes_folder = False
 

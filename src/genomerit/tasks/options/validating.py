@@ -1,6 +1,5 @@
 """Options for cross-validation."""
 
-from dataclasses import dataclass
 from typing import Any
 
 from genomerit.tasks.options.base import alternatives, as_given, option, whole
@@ -9,7 +8,6 @@ from genomerit.tasks.options.fitting import METHODS, FitOptions
 USUAL_FOLDS, USUAL_REPEATS = 5, 10
 
 
-@dataclass(frozen=True, kw_only=True)
 class ValidateOptions(FitOptions):
     terms: Any = option(("additive",), alternatives, "A,B", "A model's genetic terms, or all. Repeat it to compare.")
     method: Any = option(("gblup",), alternatives, "NAME", f"{', '.join(METHODS)}. Repeat it to compare.")
