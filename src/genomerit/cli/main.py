@@ -7,40 +7,13 @@ from typing import Any
 import click
 
 import genomerit
+from genomerit.cli.commands import COMMANDS
 from genomerit.cli.display import show
+from genomerit.cli.help import Command, Commands
 from genomerit.errors import InputError
-from genomerit.tasks.options import (
-    base,
-    fitting,
-    mating,
-    parentage,
-    preparation,
-    ranking,
-    reading,
-    simulating,
-    terms,
-    validating,
-)
+from genomerit.tasks.options import base
 
 BAD_INPUT, UNCONVERGED, INTERRUPTED = 2, 3, 130
-
-_COMMANDS: dict[str, tuple[str, type[base.Options], str]] = {
-    "demo": ("", simulating.DemoOptions, "Simulate a herd and evaluate it."),
-    "fit": ("GENOTYPES PHENOTYPES", fitting.FitOptions, "Estimate variances, effects and breeding values."),
-    "predict": ("FIT_DIR GENOTYPES", preparation.PredictOptions, "Score new candidates from a saved fit."),
-    "validate": ("GENOTYPES PHENOTYPES", validating.ValidateOptions, "Cross-validate models and rank them."),
-    "parentage": ("GENOTYPES", parentage.ParentageOptions, "Check recorded parents, and find the true ones."),
-    "rank": ("FIT_DIR...", ranking.RankOptions, "Rank individuals on an index of traits."),
-    "mate": ("FIT_DIR", mating.MateOptions, "Plan matings for the most gain under a limit on inbreeding."),
-    "simulate": ("", simulating.SimulateOptions, "Simulate a population with genotypes, records and true values."),
-    "qc": ("GENOTYPES", preparation.QcOptions, "Filter markers and samples, and say why."),
-    "convert": ("GENOTYPES...", reading.ConvertOptions, "Merge genotype files, or change their format."),
-    "phase": ("GENOTYPES", preparation.PhaseOptions, "Phase and impute genotypes with Beagle."),
-    "gvchap": ("PARAMETER_FILE", terms.GvchapOptions, "Run a GVCHAP or GVCBLUP analysis as it stands."),
-    "relationship": ("GENOTYPES", terms.RelationshipOptions, "Build relationship matrices."),
-    "merge": ("PARTS...", terms.MergeOptions, "Join the parts from `relationship --part`."),
-    "blocks": ("GENOTYPES", terms.BlocksOptions, "Cut haplotype blocks and list their haplotypes."),
-}
 
 
 def _flag(name: str, default: Any, metadata: Any) -> click.Option:
@@ -53,7 +26,7 @@ def _flag(name: str, default: Any, metadata: Any) -> click.Option:
     return click.Option([flag], metavar=metadata["metavar"], help=text, required=required, multiple=True)
 
 
-def _command(name: str, arguments: str, group: type[base.Options], text: str) -> click.Command:
+def _command(name: str, arguments: str, group: type[base.Options], text: str, example: str) -> click.Command:
     """An argument whose name ends in '...' takes several values."""
     positional = [
         click.Argument([own.rstrip(".").lower()], nargs=-1 if own.endswith("...") else 1, required=True)
@@ -80,12 +53,14 @@ def _command(name: str, arguments: str, group: type[base.Options], text: str) ->
         sys.exit(UNCONVERGED if results.reached_limit else 0)
 
     flags = [_flag(own.name, own.default, own.metadata) for own in listed.values()]
-    return click.Command(name, callback=call, params=[*positional, *flags], help=text)
+    return Command(name, group, example, callback=call, params=[*positional, *flags], help=text)
 
 
 @click.group(
-    commands=[_command(name, *own) for name, own in _COMMANDS.items()],
+    cls=Commands,
+    commands=[_command(name, *own) for name, own in COMMANDS.items()],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
+    epilog="Start with `genomerit demo`. `genomerit COMMAND --help` gives an example and the options.",
 )
 @click.version_option(genomerit.__version__, prog_name="genomerit")
 def command() -> None:

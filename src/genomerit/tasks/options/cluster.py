@@ -37,5 +37,5 @@ class ClusterOptions(Options):
         None, cluster_place, "local:N|ADDRESS", "Work on N local processes, or at a Dask scheduler's address or file."
     )
     cluster_wait: float = option(
-        20.0, between(0, ends=False), "SECONDS", "How long to wait while the cluster has no workers."
+        20, between(0, ends=False), "SECONDS", "How long to wait while the cluster has no workers."
     )

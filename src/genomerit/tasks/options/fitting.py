@@ -17,25 +17,33 @@ METHODS = ("gblup", "bayes-a", "bayes-b", "bayes-cpi", "bayes-r", "bayes-ridge",
 
 
 class ModelOptions(Options):
-    trait: tuple[str, ...] = option((), names, "A,B", "The trait columns, fitted one by one on shared matrices.")
-    factor: tuple[str, ...] = option((), names, "A,B", "Fixed class effects; herd:year crosses two columns.")
-    covariate: tuple[str, ...] = option((), names, "A,B", "Fixed regressions.")
+    trait: tuple[str, ...] = option((), names, "A,B", "The columns to evaluate: one by one, unless --joint.", True)
+    factor: tuple[str, ...] = option((), names, "A,B", "Columns of classes, as fixed effects. herd:year crosses two.")
+    covariate: tuple[str, ...] = option((), names, "A,B", "Columns of numbers, as fixed regressions.")
     fixed_marker: tuple[str, ...] = option((), names, "A,B", "Markers to fit as covariates.")
-    random: tuple[str, ...] = option((), names, "A,B", "Independent random effects. Repeated IDs add `permanent`.")
-    weight: str | None = option(None, str, "COLUMN", "A record's residual variance is divided by this.")
+    random: tuple[str, ...] = option(
+        (), names, "A,B", "Columns of classes, as random effects. Repeated IDs add `permanent`."
+    )
+    weight: str | None = option(None, str, "COLUMN", "The records' weights: the residual variance is divided by them.")
     joint: bool = option(False, bool, "", "Fit the traits as one model, with their correlations.")
     environment: str | None = option(
         None, str, "COLUMN", "Genotype by environment, and a residual variance for each environment."
     )
-    maternal: str | None = option(None, str, "COLUMN", "A maternal genetic effect: the dams' column, or pedigree.")
+    maternal: str | None = option(
+        None, str, "COLUMN", "A maternal genetic effect: the dams' column, or the word `pedigree`."
+    )
     ordinal: bool = option(False, bool, "", "The traits are binary or ordered scores. Default method: bayes-ridge.")
 
 
 class EstimatorOptions(ReliabilityOptions):
     method: str = option("gblup", one_of(*METHODS), "NAME", f"{', '.join(METHODS)}.")
-    variances: Any = option(None, as_given, "A=X,..|FIT_DIR", "Take the variances as known: additive=0.3,residual=0.7.")
+    variances: Any = option(
+        None, as_given, "LIST|FIT_DIR", "Known variances, as in additive=0.3,residual=0.7, or those of an earlier fit."
+    )
     relationships: Path | None = option(None, path, "DIR", "Reuse the matrices saved here, or save them here.")
-    max_iterations: int | None = option(None, whole(1), "N", "Stop here, with the results marked unconverged.")
+    max_iterations: int | None = option(
+        None, whole(1), "N", "Stop there, with status 3. Default: 100 steps of REML, or 50,000 iterations of a chain."
+    )
 
 
 class FitOptions(

@@ -15,17 +15,26 @@ MOST_MATINGS = 100_000
 
 class MateOptions(IndexOptions, PedigreeOptions, ReportOptions, MatrixOptions, GenotypeOptions, BeagleOptions):
     candidates: Any = option(
-        None, as_given, "FILE", "Columns id and sex (none for plants), and perhaps min_matings, max_matings.", True
+        None,
+        as_given,
+        "FILE",
+        "The possible parents: columns id, sex (not for plants), and perhaps min_matings and max_matings.",
+        True,
     )
     skip_unknown: bool = option(False, bool, "", "Leave out candidates that have no value, instead of stopping.")
     matings: int | None = option(None, whole(1), "N", "How many matings or crosses to plan.", required=True)
     max_inbreeding_rate: float = option(0.01, between(-1, 1), "RATE", "The most that coancestry may rise: 0.01 is 1%.")
-    max_sire_matings: int | None = option(None, whole(1), "N", "For each male. Default: no limit.")
-    max_dam_matings: int | None = option(None, whole(1), "N", "For each female, such as 1. Default: no limit.")
-    max_parent_matings: int | None = option(None, whole(1), "N", "For each parent of any sex. Default: no limit.")
-    max_pair_matings: int | None = option(None, whole(1), "N", "For each pair: 1 makes all crosses different.")
+    max_sire_matings: int | None = option(None, whole(1), "N", "The most for each male. Default: no limit.")
+    max_dam_matings: int | None = option(None, whole(1), "N", "The most for each female, such as 1. Default: no limit.")
+    max_parent_matings: int | None = option(
+        None, whole(1), "N", "The most for each parent of any sex. Default: no limit."
+    )
+    max_pair_matings: int | None = option(None, whole(1), "N", "The most for each pair: 1 makes all crosses different.")
     max_progeny_inbreeding: float | None = option(
-        None, between(-1, 2), "F", "Bar closer pairs. Default: first cousins' 1/16 above the mean, where possible."
+        None,
+        between(-1, 2),
+        "F",
+        "Bar pairs whose progeny would be more inbred. Default: first cousins' 1/16 above the mean, where possible.",
     )
     carriers: tuple[str, ...] = option(
         (), names, "MARKER=ALLELE,...", "Never pair two carriers of one of these. Without an allele: the rarer one."

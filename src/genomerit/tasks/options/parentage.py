@@ -8,6 +8,11 @@ from genomerit.tasks.options.reporting import ReportOptions
 
 class ParentageOptions(PedigreeOptions, GenotypeOptions, ReportOptions):
     error_rate: float | None = option(
-        None, between(0, 0.1), "SHARE", "Of the calls. Default: what the recorded pairs show, and at least 0.005."
+        None,
+        between(0, 0.1),
+        "SHARE",
+        "The share of calls that are wrong. Default: what the recorded pairs show, and at least 0.005.",
     )
-    sex_chromosomes: tuple[str, ...] = option(("X", "Y", "Z", "W"), names, "A,B", "They stay out of parentage.")
+    sex_chromosomes: tuple[str, ...] = option(
+        ("X", "Y", "Z", "W"), names, "A,B", "Chromosomes that stay out of the tests."
+    )

@@ -24,11 +24,14 @@ class FilterOptions(GenotypeOptions):
     hwe: float | None = option(None, between(0, 1), "P", _HWE)
     max_sample_missing: float | None = option(None, *_MAX_SAMPLE_MISSING)
     heterozygosity_sd: float | None = option(
-        None, between(0, ends=False), "N", "Drop individuals whose heterozygosity is this many SDs from the median."
+        None, between(0, ends=False), "N", "Drop individuals whose heterozygosity is over N SDs from the median."
     )
     drop_duplicates: bool = option(False, bool, "", "Keep only the first of individuals with the same genotypes.")
     sex_chromosomes: tuple[str, ...] = option(
-        ("X", "Y", "Z", "W"), names, "A,B", "They stay out of dominance, heterozygosity and the Hardy-Weinberg test."
+        ("X", "Y", "Z", "W"),
+        names,
+        "A,B",
+        "Chromosomes that stay out of dominance, heterozygosity and the Hardy-Weinberg test.",
     )
 
 
@@ -52,7 +55,7 @@ class QcOptions(FilterOptions, ReportOptions):
 
 class PhaseOptions(BeagleOptions, ConvertOptions):
     out: Path | None = option(None, path, "FILE", "The file to write, such as phased.vcf.gz.", required=True)
-    to: str | None = option(None, one_of("vcf", "findhap"), "NAME", "findhap writes that program's inputs instead.")
+    to: str | None = option(None, one_of("vcf", "findhap"), "NAME", "`findhap` writes that program's inputs instead.")
 
 
 class ReliabilityOptions(Options):

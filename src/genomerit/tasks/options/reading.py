@@ -6,7 +6,9 @@ from genomerit.tasks.options.base import Options, names, one_of, option, path, w
 
 
 class GenotypeOptions(Options):
-    format: str | None = option(None, str, "NAME", "The genotypes' format, where the file cannot prove it.")
+    format: str | None = option(
+        None, str, "NAME", "For files that look like plain tables: blupf90, findhap, gvchap, gvchap-phased or centred."
+    )
     map: Path | None = option(None, path, "FILE", "The markers' chromosomes and positions, joined by name.")
     ploidy: int | None = option(None, whole(1), "N", "The largest dosage that a table can hold. Default: 2.")
     missing_call: tuple[str, ...] = option((), names, "CODE", "Another code for a missing genotype, such as 9.")
@@ -15,7 +17,10 @@ class GenotypeOptions(Options):
     )
     hard_calls: bool = option(False, bool, "", "Use called genotypes, or rounded dosages, in place of fractions.")
     allele_coding: str | None = option(
-        None, one_of("top", "forward", "ab", "plus", "design"), "NAME", "A FinalReport's columns: top, forward, ab, ..."
+        None,
+        one_of("top", "forward", "ab", "plus", "design"),
+        "NAME",
+        "A FinalReport's alleles: top, forward, plus, ab or design. Default: the first of these that it has.",
     )
 
 
@@ -27,6 +32,14 @@ class RecordOptions(Options):
 class ConvertOptions(GenotypeOptions):
     writes_folder = False
 
-    out: Path | None = option(None, path, "FILE", "The file to write. Its suffix picks the format.", required=True)
-    to: str | None = option(None, str, "NAME", "The format to write, where the suffix does not say.")
+    out: Path | None = option(
+        None,
+        path,
+        "FILE",
+        "The file to write. Its suffix picks the format, such as .bed, .vcf.gz or .csv.",
+        required=True,
+    )
+    to: str | None = option(
+        None, str, "NAME", "The format to write, where the suffix does not say: blupf90, fimpute, findhap or gvchap."
+    )
     overwrite: bool = option(False, bool, "", "Replace files of the same names. Inputs are never replaced.")

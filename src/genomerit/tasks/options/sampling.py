@@ -17,18 +17,23 @@ def burn_in_rule(value: Any) -> str | int:
 
 
 class ChainOptions(Options):
-    chains: int | None = option(None, whole(1), "N", "Bayes: the number of chains. Default: 4.")
+    chains: int | None = option(None, whole(1), "N", "How many to run, whatever the number of cores. Default: 4.")
     burn_in: str | int | None = option(
-        None, burn_in_rule, "RULE", "auto (default), shrink (Guo et al. 2018) or a length."
+        None,
+        burn_in_rule,
+        "RULE",
+        "auto, shrink (the rule of Guo et al. 2018) or a number of iterations. Default: auto.",
     )
-    shrink_threshold: float | None = option(None, between(0, ends=False), "T", "Default: 0.001.")
-    shrink_window: int | None = option(None, whole(2), "N", "Default: 100.")
+    shrink_threshold: float | None = option(
+        None, between(0, ends=False), "T", "How near to 1 --burn-in shrink's factor must stay. Default: 0.001."
+    )
+    shrink_window: int | None = option(None, whole(2), "N", "For how many iterations it must. Default: 100.")
     samples: int | None = option(
         None, whole(1), "N", "Iterations after burn-in, shared among the chains. Default: until precise."
     )
     thin: int | None = option(None, whole(1), "N", "Keep every Nth iteration. Default: 1.")
     wait_for_null_share: bool = option(False, bool, "", "Sample until the null share and inclusions have settled too.")
-    resume: bool = option(False, bool, "", "Continue an interrupted run from its checkpoint.")
+    resume: bool = option(False, bool, "", "Refuse to start afresh if the checkpoints are from other data or options.")
 
 
 class PriorOptions(Options):
@@ -36,7 +41,10 @@ class PriorOptions(Options):
         None, between(0, 1, ends=False), "H2", "Where the variances' priors are centred. Default: 0.5."
     )
     prior_df: float | None = option(
-        None, between(1), "N", "Use scaled inverse chi-square priors, not heavy-tailed ones."
+        None,
+        between(1),
+        "N",
+        "Scaled inverse chi-square priors on the variances, with N df, in place of heavy-tailed ones.",
     )
     fixed_scale: bool = option(False, bool, "", "Take the markers' scale as known, at --prior-heritability.")
     marker_df: float | None = option(
@@ -49,8 +57,8 @@ class PriorOptions(Options):
         None, positive_numbers, "A,B", "Sample that share from Beta(A, B). bayes-cpi's default: 1,1."
     )
     class_variances: tuple[float, ...] | None = option(
-        None, positive_numbers, "A,B,..", "bayes-r: relative variances. Default: 0.0001,0.001,0.01."
+        None, positive_numbers, "A,B,...", "bayes-r: relative variances. Default: 0.0001,0.001,0.01."
     )
     class_prior: tuple[float, ...] | None = option(
-        None, positive_numbers, "A,B,..", "bayes-r: Dirichlet counts, the null class first. Default: all 1."
+        None, positive_numbers, "A,B,...", "bayes-r: Dirichlet counts, the null class first. Default: all 1."
     )

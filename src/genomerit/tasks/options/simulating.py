@@ -34,25 +34,29 @@ class DemoOptions(Options):
 
 
 class SimulateOptions(Options):
-    preset: str | None = option(None, one_of(*PRESETS), "NAME", f"Other defaults: {', '.join(PRESETS)}.")
-    individuals: int = option(1000, whole(2), "N", "With genotypes and records.")
-    chromosomes: int = option(5, whole(1), "N", "How many there are.")
-    markers: int = option(1000, whole(1), "N", "On each chromosome.")
+    preset: str | None = option(None, one_of(*PRESETS), "NAME", f"Another set of defaults: {', '.join(PRESETS)}.")
+    individuals: int = option(1000, whole(2), "N", "The individuals with genotypes and records.")
+    chromosomes: int = option(5, whole(1), "N", "The number of chromosomes.")
+    markers: int = option(1000, whole(1), "N", "The markers on each chromosome.")
     qtl: int | None = option(
-        None, whole(1), "N", "In the whole genome. Default: 200, or a fifth of the markers if less."
+        None, whole(1), "N", "The QTL in the whole genome. Default: 200, or a fifth of the markers if less."
     )
     heritability: tuple[float, ...] = option(
-        (0.3,), _numbers(0, 1), "H,..", "The breeding value's share of the variance: one, or one a trait."
+        (0.3,), _numbers(0, 1), "H,...", "The breeding value's share of the variance: one, or one a trait."
     )
-    dominance: tuple[float, ...] = option((0.0,), _numbers(0, 1), "D,..", "Dominance's share of the variance.")
+    dominance: tuple[float, ...] = option((0.0,), _numbers(0, 1), "D,...", "Dominance's share of the variance.")
     haplotype_share: float = option(0.0, between(0, 1), "SHARE", "The part of the heritability that haplotypes bear.")
-    traits: int | None = option(None, whole(1), "N", "Default: as many as there are heritabilities.")
-    genetic_correlation: tuple[float, ...] = option(
-        (0.0,), _numbers(-1, 1), "R,..", "One, or one for each pair of traits: 1-2, 1-3, .., 2-3, and so on."
+    traits: int | None = option(
+        None, whole(1), "N", "The number of traits. Default: as many as there are heritabilities."
     )
-    residual_correlation: tuple[float, ...] = option((0.0,), _numbers(-1, 1), "R,..", "Likewise, of the residuals.")
+    genetic_correlation: tuple[float, ...] = option(
+        (0.0,), _numbers(-1, 1), "R,...", "One, or one for each pair of traits: 1-2, 1-3, ..., 2-3, and so on."
+    )
+    residual_correlation: tuple[float, ...] = option((0.0,), _numbers(-1, 1), "R,...", "Likewise, of the residuals.")
     qtl_effects: str = option("normal", one_of("normal", "gamma"), "NAME", "normal, or gamma for a few large ones.")
-    qtl_place: str = option("markers", one_of("markers", "between"), "NAME", "QTL are markers, or lie between them.")
+    qtl_place: str = option(
+        "markers", one_of("markers", "between"), "NAME", "QTL are among the `markers`, or `between` them."
+    )
     sex_effect: float = option(0.0, between(-1000, 1000), "X", "Added to the records of males.")
     generations: int = option(4, whole(1), "N", "The recorded generations, which share the individuals equally.")
     sires: int = option(20, whole(1), "N", "The males that are used in each recorded generation.")
@@ -61,7 +65,9 @@ class SimulateOptions(Options):
     mutation_rate: float = option(1.25e-3, between(0, 0.1), "P", "For each allele in each historical generation.")
     morgans: float = option(1.0, between(0, 20, ends=False), "X", "A chromosome's length, at 1 cM a megabase.")
     maf: float = option(0.0, between(0, 0.5), "SHARE", "Use only loci this common at the end of the history.")
-    to: tuple[str, ...] = option(("vcf", "bed"), _formats, "A,B", "The genotypes' formats. Only vcf holds the phase.")
+    to: tuple[str, ...] = option(
+        ("vcf", "bed"), _formats, "A,B", "The genotypes' formats: vcf, which holds the phase, and bed."
+    )
     lab: bool = option(False, bool, "", "Give the last generation as a laboratory's files, with errors and no records.")
 
     @classmethod

@@ -29,5 +29,9 @@ class DeviceOptions(Options):
 
 
 class SolverOptions(DeviceOptions):
-    solver: str = option("auto", one_of(*SOLVERS), "NAME", "GBLUP's: auto, dense, iterative or (for pedigrees) sparse.")
-    memory: int | None = option(None, size_in_bytes, "SIZE", "Such as 8GB. Default: what this process may use.")
+    solver: str = option(
+        "auto", one_of(*SOLVERS), "NAME", "GBLUP's solver: auto, dense, iterative or (for pedigrees) sparse."
+    )
+    memory: int | None = option(
+        None, size_in_bytes, "SIZE", "The memory to plan within, such as 8GB. Default: what this process may use."
+    )

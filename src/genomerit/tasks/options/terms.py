@@ -9,13 +9,19 @@ from genomerit.tasks.options.preparation import FilterOptions, PreparationOption
 from genomerit.tasks.options.reading import RecordOptions
 from genomerit.tasks.options.solving import DeviceOptions, SolverOptions
 
+_GENOMIC_TERMS = "additive, dominance, haplotype, epistasis-aa, epistasis-ad, epistasis-dd, gaussian"
+
 
 class BlockOptions(PreparationOptions):
-    blocks: Any = option(None, as_given, "RULE", "Haplotype blocks: 4snp, 500kb, 4snp/2, ld, or a BED or GFF file.")
+    blocks: Any = option(
+        None, as_given, "RULE", "The haplotype term's blocks: 4snp, 500kb, 4snp/2 (sliding), ld, or a BED or GFF file."
+    )
 
 
 class BlocksOptions(BlockOptions, RecordOptions):
-    to: str | None = option(None, one_of("gvchap"), "NAME", "Also write the data and parameter files of gvchap.")
+    to: str | None = option(
+        None, one_of("gvchap"), "NAME", "`gvchap` adds the data and parameter files that GVCHAP reads."
+    )
     terms: tuple[str, ...] = option(("additive", "haplotype"), names, "A,B", "The parameter file's genetic terms.")
     phenotypes: Any = option(None, as_given, "FILE", "Records to write with the parameter file.")
     trait: str | None = option(None, str, "COLUMN", "The parameter file's trait.")
@@ -24,20 +30,15 @@ class BlocksOptions(BlockOptions, RecordOptions):
 
 
 class TermOptions(BlockOptions, ClusterOptions):
-    terms: tuple[str, ...] = option(
-        ("additive",),
-        names,
-        "A,B",
-        "Genetic terms: additive, dominance, haplotype, pedigree, epistasis-aa, epistasis-ad, epistasis-dd, gaussian.",
-    )
+    terms: tuple[str, ...] = option(("additive",), names, "A,B", f"Any of {_GENOMIC_TERMS}, pedigree.")
     bandwidth: float | None = option(
-        None, between(0, ends=False), "N", "The gaussian term is exp(−bandwidth × d² / mean d²). Default: 1."
+        None, between(0, ends=False), "N", "The gaussian term is exp(-bandwidth * d^2 / mean d^2). Default: 1."
     )
     scale: str = option(
         "diagonal",
         one_of("diagonal", "vanraden"),
         "NAME",
-        "Scale relationships by their mean diagonal, or as vanraden.",
+        "Divide relationships by their mean `diagonal`, or as `vanraden` does.",
     )
 
 
@@ -46,6 +47,7 @@ class MergeOptions(Options):
 
 
 class RelationshipOptions(MergeOptions, DeviceOptions, TermOptions):
+    terms: tuple[str, ...] = option(TermOptions.terms, names, "A,B", f"A matrix for each of: {_GENOMIC_TERMS}.")
     part: tuple[int, int] | None = option(None, part_of, "I/N", "Build only part I of N, for `genomerit merge`.")
 
 
@@ -57,5 +59,5 @@ class GvchapOptions(SolverOptions, ClusterOptions, RecordOptions):
         None, as_given, "RULE", "Where the blocks lie, for the merged .snpe: a folder of hap_block files."
     )
     sex_chromosomes: tuple[str, ...] = option(
-        FilterOptions.sex_chromosomes, names, "A,B", "They stay out of dominance."
+        FilterOptions.sex_chromosomes, names, "A,B", "Chromosomes that stay out of dominance."
     )
