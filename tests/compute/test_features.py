@@ -35,6 +35,11 @@ def check(features, W, tolerance=1e-12):
     assert_allclose(built, gram / 2, rtol=0, atol=tolerance * size)
     assert_array_equal(built, built.T)
     assert sum(shares) == pytest.approx(1)
+    width = -(-len(W) // 3)
+    assert_allclose(features.gram(2.0, shares.append, width=width), built[:, :width], rtol=0, atol=tolerance * size)
+    view, held = features.around(slice(W.shape[1] // 3, W.shape[1] // 2 + 1))
+    assert held.start <= W.shape[1] // 3 <= W.shape[1] // 2 < held.stop
+    assert_allclose(view.multiply_transposed(values), W[:, held].T @ values, atol=1e-11)
 
 
 def random_codes(rows, columns, missing):

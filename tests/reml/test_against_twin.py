@@ -11,6 +11,7 @@ from numpy.testing import assert_allclose
 
 import genomerit as gm
 from genomerit.reml import cholesky
+from genomerit.terms.term import GenomicTerm
 
 TERMS = ("additive", "dominance", "haplotype")
 SEVEN_MODELS = [own for size in (1, 2, 3) for own in itertools.combinations(TERMS, size)]
@@ -146,3 +147,22 @@ def test_traits_fitted_together_equal_those_fitted_alone(herd):
     both = gm.fit(herd.genotypes, records, trait="y,z", factor="sex").breeding_values
     alone = [gm.fit(herd.genotypes, records, trait=trait, factor="sex").breeding_values for trait in "yz"]
     pd.testing.assert_frame_equal(both, pd.concat(alone, ignore_index=True))
+
+
+@pytest.mark.parametrize("terms", [("additive",), TERMS], ids="+".join)
+def test_many_candidates_need_no_relationships_among_themselves(herd, terms, monkeypatch):
+    monkeypatch.setattr(GenomicTerm, "dense", lambda _: pytest.fail("All of K was built."))
+    records = herd.records[1::2]
+    result = fit(herd, records, terms, weight="w", solver="dense")
+    check(result, twin(herd, records, terms, weights="w"), terms)
+
+
+@pytest.mark.parametrize("verb", ["fit", "validate"])
+def test_many_candidates_change_nothing_for_several_traits_or_folds(herd, verb, tmp_path):
+    records = herd.records[::3].assign(a=lambda own: own["y"] + own["w"], b=lambda own: (own["y"] * own["w"])[2:])
+    options = {"trait": "y,a,b"} if verb == "fit" else {"trait": "y", "folds": 2, "repeats": 1}
+    narrow, whole = (
+        getattr(gm, verb)(herd.genotypes, records, relationships=own, **options) for own in (None, tmp_path / "kept")
+    )
+    table = "breeding_values" if verb == "fit" else "folds"
+    pd.testing.assert_frame_equal(getattr(narrow, table), getattr(whole, table), atol=1e-7)

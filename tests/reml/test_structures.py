@@ -132,7 +132,7 @@ class Twin:
         assert_allclose(covariance.diagonal()[free], expected.diagonal(), rtol=1000 * tolerance)
 
 
-@dataclass
+@dataclass(eq=False)
 class Vast:
     """Like a pedigree, it gives blocks of its matrix but never the whole."""
 

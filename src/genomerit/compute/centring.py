@@ -19,24 +19,29 @@ _BAND = 64
 
 
 @kernel
-def _add_scores(starts: Array, loci: Array, scores: Array, top: int, total: Array, out: Floats) -> None:
-    width = min(SCORE_ROWS, len(out) - top)
-    for row in range(len(out)):
+def _add_scores(starts: Array, loci: Array, scores: Array, top: int, bottom: int, total: Array, out: Floats) -> None:
+    mirrored = top >= out.shape[1]
+    for row in range(out.shape[1] if mirrored else len(out)):
         if starts[row] < starts[row + 1]:
             low = high = splat(0.0)
             for locus in loci[starts[row] : starts[row + 1]]:
                 low, high = low + load(scores, locus * SCORE_ROWS), high + load(scores, locus * SCORE_ROWS + 8)
             store(total, 0, low)
             store(total, 8, high)
-            target = out[row, top:]
-            for lane in range(width):
-                target[lane] += total[lane]
+            if mirrored:
+                for lane in range(bottom - top):
+                    out[top + lane, row] += total[lane]
+            else:
+                target = out[row, top:]
+                for lane in range(bottom - top):
+                    target[lane] += total[lane]
 
 
 def add_gap_rows(gaps: Mask, fill_scores: Callable[[slice, Floats], None], out: Floats) -> None:
     """Add some loci's part of E: out[i] += scores[locus] wherever gaps[locus, i].
 
     `fill_scores(rows, scores)` writes μ(U + Mμ/2)ᵀ for a few rows into the first columns of a (loci, 16) array.
+    If `out` has the first columns alone, the mirror images of the entries beyond them are added instead.
     """
     loci, rows = np.divmod(np.flatnonzero(gaps), gaps.shape[1])
     if not len(loci):
@@ -46,10 +51,13 @@ def add_gap_rows(gaps: Mask, fill_scores: Callable[[slice, Floats], None], out: 
     def work(band: slice) -> None:
         scores, total = aligned_zeros(len(gaps) * SCORE_ROWS, np.float64).reshape(len(gaps), -1), np.empty(SCORE_ROWS)
         for top in range(band.start, band.stop, SCORE_ROWS):
-            fill_scores(slice(top, min(top + SCORE_ROWS, band.stop)), scores)
-            _add_scores(by_row.indptr, by_row.indices, scores, top, total, out)
+            rows = slice(top, min(top + SCORE_ROWS, band.stop))
+            fill_scores(rows, scores)
+            _add_scores(by_row.indptr, by_row.indices, scores, top, rows.stop, total, out)
 
-    executor.run(work, executor.spans(len(out), 4 * _BAND))
+    width = out.shape[1]
+    executor.run(work, executor.spans(width, 4 * _BAND))
+    executor.run(work, [slice(top, min(top + 4 * _BAND, len(out))) for top in range(width, len(out), 4 * _BAND)])
 
 
 @kernel
@@ -61,8 +69,8 @@ def _fold(out: Floats, top: int, bottom: int) -> None:
 
 
 def fold_into_lower(out: Floats) -> None:
-    """Make the lower triangle that of out + outᵀ."""
-    executor.run(lambda band: _fold(out, band.start, band.stop), executor.spans(len(out), _BAND))
+    """Make the lower triangle of the top square that of out + outᵀ."""
+    executor.run(lambda band: _fold(out, band.start, band.stop), executor.spans(out.shape[1], _BAND))
 
 
 @kernel
@@ -74,5 +82,10 @@ def _finish(out: Floats, shifts: Floats, factor: float, top: int, bottom: int) -
 
 
 def finish_symmetric(out: Floats, shifts: Floats, divisor: float) -> None:
-    """Both triangles become (lower[i, j] − shifts[i] − shifts[j]) / divisor."""
-    executor.run(lambda band: _finish(out, shifts, 1 / divisor, band.start, band.stop), executor.spans(len(out), _BAND))
+    """Both triangles become (lower[i, j] − shifts[i] − shifts[j]) / divisor. `out` may be the first columns."""
+    width = out.shape[1]
+    executor.run(lambda band: _finish(out, shifts, 1 / divisor, band.start, band.stop), executor.spans(width, _BAND))
+    below = out[width:]
+    below -= shifts[width:, None]
+    below -= shifts[:width]
+    below *= 1 / divisor

@@ -112,8 +112,11 @@ class CodedMatrix:
 
     @property
     def chunks(self) -> list["CodedMatrix"]:
-        parts = [(self.packed.words[piece], self.values[_columns_of(piece)]) for piece in self.packed.pieces()]
-        return [CodedMatrix(Packed(words, len(values)), values) for words, values in parts]
+        return [self.around(_columns_of(piece))[0] for piece in self.packed.pieces()]
+
+    def around(self, columns: slice) -> tuple["CodedMatrix", slice]:
+        packed, held = self.packed.around(columns)
+        return CodedMatrix(packed, self.values[held]), held
 
     def sums_by_code(self, values: Floats) -> Floats:
         """(columns, 4): the sum of `values` over the rows that hold each code."""
@@ -131,10 +134,10 @@ class CodedMatrix:
     def take_rows(self, rows: Indexes) -> Self:
         return replace(self, packed=self.packed.take_rows(rows))
 
-    def gram(self, divisor: float, advance: Advance, precision: type | None = None) -> Floats:
+    def gram(self, divisor: float, advance: Advance, precision: type | None = None, width: int | None = None) -> Floats:
         rows, columns = self.shape
         precision = precision or gram_precision(rows, columns)
-        out = np.zeros((rows, rows))
+        out = np.zeros((rows, width or rows))
         lookup.add_code_gram(self.packed.words, self.values.astype(precision), out, advance)
         centring.finish_symmetric(out, np.zeros(rows), divisor)
         return out
@@ -153,14 +156,14 @@ class CentredCounts(CodedMatrix):
         values[used, :MISSING] = np.arange(MISSING) - means[used, None]
         return cls(packed, values)
 
-    def gram(self, divisor: float, advance: Advance, precision: type | None = None) -> Floats:
+    def gram(self, divisor: float, advance: Advance, precision: type | None = None, width: int | None = None) -> Floats:
         used = np.asarray(self.values.any(axis=1))
         gaps = self.packed.counts[used, MISSING].sum()
         if gaps > _SPARSE_GAP_SHARE * self.packed.rows * used.sum():
-            return super().gram(divisor, advance, precision)
+            return super().gram(divisor, advance, precision, width)
         counts = np.outer(used, np.array([-1, 0, 1, 0], np.int8))  # counted from 1, so products are -1, 0 or 1
         means = -self.values[:, 1]
-        out = np.zeros((self.packed.rows, self.packed.rows))
+        out = np.zeros((self.packed.rows, width or self.packed.rows))
         if gaps:
             self._add_gaps(means, used, out)
         lookup.add_code_gram(self.packed.words, counts, out, advance)

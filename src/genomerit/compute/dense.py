@@ -79,6 +79,11 @@ def invert_in_place(factor: Array) -> None:
     triangles.invert(factor)
 
 
+def invert_factor_in_place(factor: Array) -> None:
+    """Replace L by L⁻¹."""
+    triangles.invert_factor(factor)
+
+
 def solve_factor(factor: Array, b: Array, *, transposed: bool = False, overwrite: bool = False) -> Array:
     """L⁻¹b, or L⁻ᵀb, in L's precision."""
     solve = _lapack("trtrs", factor)

@@ -34,13 +34,16 @@ class Features(Protocol):
     def chunks(self) -> Sequence["Features"]:
         """Runs of columns, as views that can be sent on their own. They never depend on the number of workers."""
 
+    def around(self, columns: slice) -> tuple["Features", slice]:
+        """The narrowest view that has these columns, and all the columns that it has."""
+
     def row_squares(self) -> Floats:
         """The diagonal of WWᵀ."""
 
     def take_rows(self, rows: Indexes) -> "Features": ...
 
-    def gram(self, divisor: float, advance: Advance, precision: type | None = None) -> Floats:
-        """WWᵀ / divisor. `advance` is told of each share of the work as it is done.
+    def gram(self, divisor: float, advance: Advance, precision: type | None = None, width: int | None = None) -> Floats:
+        """WWᵀ / divisor, or its first `width` columns. `advance` is told of each share of the work that is done.
 
         Sums that are not of integers are taken in `precision`, which by default goes by W's size.
         """

@@ -67,12 +67,11 @@ class FloatMatrix:
 
     @property
     def chunks(self) -> list["FloatMatrix"]:
-        def chunk(words: slice) -> FloatMatrix:
-            own = slice(words.start * PER_WORD, words.stop * PER_WORD)
-            gaps = Packed(self.gaps.words[words], len(self.units[own]))
-            return FloatMatrix(self.stored[own], gaps, self.units[own], self.centres[own])
+        return [self.around(slice(own.start * PER_WORD, own.stop * PER_WORD))[0] for own in self.gaps.pieces()]
 
-        return [chunk(words) for words in self.gaps.pieces()]
+    def around(self, columns: slice) -> tuple["FloatMatrix", slice]:
+        gaps, held = self.gaps.around(columns)
+        return FloatMatrix(self.stored[held], gaps, self.units[held], self.centres[held]), held
 
     def row_squares(self) -> Floats:
         return sum((np.einsum("ji,ji->i", own, own) for _, own in self._decoded()), np.zeros(self.shape[0]))
@@ -80,12 +79,15 @@ class FloatMatrix:
     def take_rows(self, rows: Indexes) -> Self:
         return replace(self, stored=self.stored.take(rows, axis=1), gaps=self.gaps.take_rows(rows))
 
-    def gram(self, divisor: float, advance: Advance, precision: type | None = None) -> Floats:
+    def gram(self, divisor: float, advance: Advance, precision: type | None = None, width: int | None = None) -> Floats:
         rows, columns = self.shape
-        precision = precision or gram_precision(rows, columns)
-        out = np.zeros((rows, rows))
+        precision, width = precision or gram_precision(rows, columns), width or rows
+        out = np.zeros((rows, width))
         for piece in executor.spans(columns, _GRAM_COLUMNS):
-            out += dense.cross_product(self.columns(piece, precision))
+            first, rest = np.hsplit(self.columns(piece, precision), [width])
+            out[:width] += dense.cross_product(first)
+            if rest.size:
+                out[width:] += dense.multiply(rest.T, first)
             advance((piece.stop - piece.start) / columns)
         centring.finish_symmetric(out, np.zeros(rows), divisor)
         return out

@@ -111,8 +111,13 @@ class LabelMatrix:
     @property
     def chunks(self) -> list["LabelMatrix"]:
         pieces = executor.spans(len(self.labels), _GROUPS_A_PIECE)
-        parts = [(self.labels[piece], self.offsets[piece.start : piece.stop + 1]) for piece in pieces]
-        return [LabelMatrix(labels, own - own[0], self.means[own[0] : own[-1]]) for labels, own in parts]
+        return [self.around(slice(self.offsets[own.start], self.offsets[own.stop]))[0] for own in pieces]
+
+    def around(self, columns: slice) -> tuple["LabelMatrix", slice]:
+        first, last = np.searchsorted(self.offsets, [columns.start + 1, columns.stop]) - [1, 0]
+        offsets = self.offsets[first : last + 1]
+        held = slice(int(offsets[0]), int(offsets[-1]))
+        return LabelMatrix(self.labels[first:last], offsets - held.start, self.means[held]), held
 
     def row_squares(self) -> Floats:
         ones = self._counted(np.ones(self.shape[1]))
@@ -121,8 +126,8 @@ class LabelMatrix:
     def take_rows(self, rows: Indexes) -> Self:
         return replace(self, labels=self.labels.take(rows, axis=1))
 
-    def gram(self, divisor: float, advance: Advance, precision: type | None = None) -> Floats:
-        out = np.zeros((self.shape[0], self.shape[0]))
+    def gram(self, divisor: float, advance: Advance, precision: type | None = None, width: int | None = None) -> Floats:
+        out = np.zeros((self.shape[0], width or self.shape[0]))
         if self.labels.min() == UNKNOWN:
             self._add_gaps(out)
         lookup.add_label_gram(self.labels, np.diff(self.offsets), out, advance)

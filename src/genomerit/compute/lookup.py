@@ -50,7 +50,7 @@ def _add_lookups(table: Array, starts: Any, step: int, keys: Array, width: int, 
 
 @inline
 def _flush(sums: Array, lanes: int, top: int, out: Floats) -> None:
-    width = min(lanes, len(out) - top)
+    width = min(lanes, out.shape[1] - top)
     for row in range(top, len(out)):
         source, target = sums[(row - top) * lanes :], out[row, top:]
         for lane in range(width):
@@ -141,14 +141,14 @@ def _each_tile(
         for top in range(rows.start, rows.stop, lanes):
             add_tile(*given, top, table, sums, out)
 
-    executor.run(work, executor.spans(len(out), _ROWS_A_PIECE))
+    executor.run(work, executor.spans(out.shape[1], _ROWS_A_PIECE))
 
 
 def add_code_gram(words: Array, values: Array, out: Floats, advance: Advance) -> None:
     """Add WWᵀ to the lower triangle of `out`, where W[i, j] = values[j, code of row i in column j].
 
     int8 values must lie in {-1, 0, 1} and give an exact result; floating-point values may be anything.
-    Entries just above the diagonal are spoiled.
+    Entries just above the diagonal are spoiled. `out` may hold the first columns alone.
     """
     passes = _INTEGER_PASSES if values.dtype == np.int8 else _FLOAT_PASSES
     for chunk in executor.spans(len(words), passes * _PASS_WORDS):

@@ -116,6 +116,12 @@ class Packed:
         """Runs of words, each small enough to decode and large enough to be worth a thread."""
         return executor.spans(len(self.words), _WORDS_A_PIECE)
 
+    def around(self, columns: slice) -> tuple[Self, slice]:
+        """A view of the words that have these columns, and all the columns that it has."""
+        first, last = columns.start // PER_WORD, word_count(columns.stop)
+        held = slice(first * PER_WORD, min(last * PER_WORD, self.columns))
+        return type(self)(self.words[first:last], held.stop - held.start), held
+
     def codes(self, columns: Indexes | slice = slice(None)) -> Array:
         """Chosen columns as a (columns, rows) array of bytes."""
         chosen = np.arange(*columns.indices(self.columns)) if isinstance(columns, slice) else self._checked(columns)

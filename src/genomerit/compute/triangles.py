@@ -89,9 +89,14 @@ def factor(matrix: Array) -> bool:
     return factor(bottom)
 
 
+def invert_factor(lower: Array) -> None:
+    """L⁻¹ in place of L."""
+    _call("trtri", "U", "N", len(lower), lower)
+
+
 def invert(lower: Array) -> None:
     """(LLᵀ)⁻¹ = L⁻ᵀL⁻¹ in place of L."""
-    _call("trtri", "U", "N", len(lower), lower)
+    invert_factor(lower)
     _square(lower)
 
 

@@ -19,7 +19,6 @@ from genomerit.reml.likelihood import Point, evaluate
 from genomerit.reml.optimise import Optimum, maximise
 from genomerit.reml.reliability import Reliabilities, reliabilities
 from genomerit.reml.routes import direct, direct_for_each
-from genomerit.reml.routes import memory_needed as memory_needed
 from genomerit.reml.variance_table import VarianceTable
 
 MAX_ITERATIONS = 100

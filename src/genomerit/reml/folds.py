@@ -20,7 +20,7 @@ from genomerit.reml.anchored import AnchoredBackend, Probes
 from genomerit.reml.cholesky import CholeskyBackend
 from genomerit.reml.downdate import Downdate, WholeInverse
 from genomerit.reml.estimator import Solution, as_matrices, solve
-from genomerit.reml.recorded import HeldWhole
+from genomerit.reml.recorded import HeldWhole, build_matrices, recorded_only, relationships_of
 from genomerit.reml.reliability import reliabilities
 from genomerit.reml.standardise import standardised
 from genomerit.reml.system import System
@@ -83,7 +83,8 @@ class FoldSolver:
 
     @cached_property
     def _system(self) -> System:
-        return standardised([self.problem])
+        build_matrices([self.problem])
+        return recorded_only(standardised([self.problem]))
 
     @cached_property
     def _variances(self) -> Floats:
@@ -105,7 +106,6 @@ def _rows_times(matrix: Floats, rows: Indexes, vector: Floats) -> Floats:
 
 
 def _subset_fit(solution: Solution, individuals: Indexes, found: dict[str, Floats]) -> SubsetFit:
-    terms = [term for term in solution.problems[0].genetic_terms if isinstance(term, HeldWhole)]
-    weights = solution.weights()[0]
-    values = {term.name: _rows_times(term.dense(), individuals, weights[term.name]) for term in terms}
+    terms, weights = [own.term for own in solution.backend.system.genetic], solution.weights()[0]
+    values = {term.name: _rows_times(*relationships_of(term, individuals), weights[term.name]) for term in terms}
     return SubsetFit(values, found, solution.fixed_effects()[0], solution.table.variances(0), solution.diagnostics)

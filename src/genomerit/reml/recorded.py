@@ -11,11 +11,11 @@ from genomerit.compute.arrays import Floats, Indexes
 from genomerit.model.problem import Problem
 from genomerit.reml.structure import Structure
 from genomerit.reml.system import System
-from genomerit.terms.kernel import MatrixTerm
+from genomerit.terms.kernel import KernelTerm, MatrixTerm
 from genomerit.terms.term import GenomicTerm, GroupTerm, Term
 
 HeldWhole = GenomicTerm | MatrixTerm
-"""Terms that build all of K and keep it, for every trait, fold and reliability."""
+"""Terms that can build all of K and keep it, for every trait, fold and reliability."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,10 +58,32 @@ class RecordedTerm:
         return self.whole.values(effects)[self.levels]
 
 
+def held_levels(problems: Sequence[Problem]) -> dict[Term, Indexes]:
+    """For each term with a K, the levels whose columns a direct backend holds: all, or those that have records.
+
+    A genomic term is narrowed to those where they are under half, which is when that builds fewer entries.
+    """
+    effects = [own for problem in problems for own in problem.effects if not isinstance(own.term, GroupTerm)]
+    terms = dict.fromkeys(own.term for own in effects)
+    bases = {base for own in terms if isinstance(own, KernelTerm) for base in own.bases}
+
+    def of(term: Term) -> Indexes:
+        recorded = np.unique(np.concatenate([own.levels[own.levels >= 0] for own in effects if own.term is term]))
+        if isinstance(term, GenomicTerm) and term.matrix is None and term not in bases:
+            whole = 2 * len(recorded) >= term.size and not term.is_narrowed_to(recorded)
+        else:
+            whole = isinstance(term, HeldWhole)
+        return np.arange(term.size) if whole else recorded
+
+    return {term: of(term) for term in terms}
+
+
 def build_matrices(problems: Sequence[Problem]) -> None:
-    for effect in (effect for problem in problems for effect in problem.effects):
-        if isinstance(effect.term, HeldWhole):
-            effect.term.dense()
+    for term, levels in held_levels(problems).items():
+        if isinstance(term, GenomicTerm) and len(levels) < term.size:
+            term.narrow_to(levels)
+        elif isinstance(term, HeldWhole):
+            term.dense()
 
 
 def recorded_only(system: System) -> System:
@@ -69,11 +91,12 @@ def recorded_only(system: System) -> System:
 
 
 def _cut_down(structure: Structure) -> Structure:
-    if isinstance(structure.term, HeldWhole | GroupTerm):
+    term, levels = structure.term, np.unique(np.concatenate([own.levels[own.loadings != 0] for own in structure.slots]))
+    narrowed = isinstance(term, GenomicTerm) and term.is_narrowed_to(levels)
+    if isinstance(term, HeldWhole | GroupTerm | RecordedTerm) and not narrowed:
         return structure
-    levels = np.unique(np.concatenate([slot.levels for slot in structure.slots]))
     slots = tuple(replace(slot, levels=np.searchsorted(levels, slot.levels)) for slot in structure.slots)
-    return Structure(RecordedTerm(structure.term, levels), slots, structure.parameters)
+    return Structure(RecordedTerm(term, levels), slots, structure.parameters)
 
 
 def relationships_of(term: Term, individuals: Indexes) -> tuple[Floats, Indexes]:

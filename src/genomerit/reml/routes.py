@@ -9,11 +9,11 @@ from genomerit.compute.resources import spare_memory
 from genomerit.model.problem import Problem
 from genomerit.reml.backend import Backend, Solver
 from genomerit.reml.cholesky import CholeskyBackend, buffer_bytes
-from genomerit.reml.recorded import HeldWhole, build_matrices
+from genomerit.reml.recorded import HeldWhole, build_matrices, held_levels
 from genomerit.reml.rotated import RotatedBackend
 from genomerit.reml.rotation import Rotation, is_one_kernel
 from genomerit.terms.kernel import KernelTerm
-from genomerit.terms.term import GroupTerm, Term
+from genomerit.terms.term import GenomicTerm, Term
 
 # Costs in Cholesky factorisations, reliabilities included.
 _DECOMPOSITION, _ESTIMATION, _PREDICTION = 18, 12, 4
@@ -43,29 +43,29 @@ def direct_for_each(problems: Sequence[Problem], estimated: Sequence[bool]) -> l
     return solvers
 
 
-def memory_needed(*problems: Problem) -> int:
-    """Bytes that one model takes: the Ks, then V or U, X's basis and a piece of the reliabilities."""
+def matrix_bytes(problems: Sequence[Problem], reliabilities: bool) -> int:
+    """Of the Ks that are still to be built, for models on the same terms."""
     sizes = matrix_sizes(problems)
     for own in [own for own in sizes if isinstance(own, KernelTerm) and own.matrix is None]:
         sizes |= {base: base.size for base in own.bases}
     built = {own for own in sizes if isinstance(own, HeldWhole) and getattr(own, "matrix", None) is not None}
-    matrices = sum(8 * size**2 for own, size in sizes.items() if own not in built)
+    narrowed = [(size, own.size) for own, size in sizes.items() if isinstance(own, GenomicTerm) and size < own.size]
+    strips = sum(width * (height if reliabilities else width) for width, height in narrowed)
+    return 8 * (strips + sum(size**2 for own, size in sizes.items() if own not in built))
+
+
+def memory_needed(*problems: Problem) -> int:
+    """Bytes that one model takes beside the Ks: V or U, X's basis and a piece of the reliabilities."""
     if rotation := _joint_rotation(problems):
-        return matrices + rotation.bytes_needed(problems)
+        return rotation.bytes_needed(problems)
     rows, records = condensed_rows(problems), sum(len(own.y) for own in problems)
     columns, effects = sum(int(own.design.shape[1]) for own in problems), sum(len(own.effects) for own in problems)
-    return matrices + buffer_bytes(rows) + 8 * records * 4 * columns + 8 * rows * 1024 * min(effects, 4)
+    return buffer_bytes(rows) + 8 * records * 4 * columns + 8 * rows * 1024 * min(effects, 4)
 
 
 def matrix_sizes(problems: Sequence[Problem]) -> dict[Term, int]:
     """The rows of each K that a direct backend holds."""
-    effects = [own for problem in problems for own in problem.effects if not isinstance(own.term, GroupTerm)]
-
-    def recorded(term: Term) -> int:
-        return len(np.unique(np.concatenate([own.levels for own in effects if own.term is term])))
-
-    terms = dict.fromkeys(own.term for own in effects)
-    return {term: term.size if isinstance(term, HeldWhole) else recorded(term) for term in terms}
+    return {term: len(levels) for term, levels in held_levels(problems).items()}
 
 
 def condensed_rows(problems: Sequence[Problem]) -> int:

@@ -8,7 +8,7 @@ import numpy as np
 
 from genomerit import progress
 from genomerit.compute import dense, tiles
-from genomerit.compute.arrays import Array, Floats
+from genomerit.compute.arrays import Array, Floats, Indexes
 from genomerit.compute.features import Features, gram_product
 from genomerit.compute.resources import require_memory
 
@@ -78,6 +78,29 @@ class GroupTerm:
         return effects
 
 
+class _Strip:
+    """Some columns of WWᵀ / divisor. Their other rows are built only if one is asked for."""
+
+    def __init__(self, name: str, features: Features, divisor: float, columns: Indexes) -> None:
+        self._name, self._features, self._divisor, self._width = name, features, divisor, len(columns)
+        self._order = np.concatenate([columns, np.setdiff1d(np.arange(features.shape[0]), columns)])
+        self._places = np.argsort(self._order)
+        self._entries = np.empty((0, self._width))
+
+    def has(self, columns: Array) -> bool:
+        return bool((self._places[columns] < self._width).all())
+
+    def block(self, rows: Array, columns: Array) -> Floats:
+        height = self._width if self.has(rows) else len(self._order)
+        if len(self._entries) < height:
+            work = f"The {self._name} relationships of {height:,} individuals with {self._width:,}"
+            require_memory(8 * height * self._width, work, "Use fewer.")
+            with progress.stage("relationships"), progress.bar(f"Building the {self._name} matrix", 1) as advance:
+                features = self._features.take_rows(self._order[:height])
+                self._entries = features.gram(self._divisor, advance, width=self._width)
+        return np.asarray(self._entries[np.ix_(self._places[rows], self._places[columns])])
+
+
 @dataclass(eq=False)
 class GenomicTerm:
     """K = WWᵀ / divisor between individuals. Its effects are those of W's columns, in trait units."""
@@ -88,6 +111,7 @@ class GenomicTerm:
     heritable: bool
     matrix: Floats | None = field(default=None, repr=False)
     """K, once it has been built or read back."""
+    _narrowed: "_Strip | None" = field(default=None, repr=False, init=False)
 
     @property
     def size(self) -> int:
@@ -113,7 +137,21 @@ class GenomicTerm:
         return self.matrix
 
     def block(self, rows: Array, columns: Array) -> Floats:
+        if self._narrowed and self.is_narrowed_to(columns):
+            return self._narrowed.block(rows, columns)
         return np.asarray(self.dense()[np.ix_(rows, columns)])
+
+    def narrow_to(self, columns: Indexes) -> None:
+        """Let `block` build only these columns of K, which makes its time and memory linear in the other levels."""
+        if not self.is_narrowed_to(columns):
+            self._narrowed = _Strip(self.name, self.features, self.divisor, columns)
+
+    def is_narrowed_to(self, columns: Indexes) -> bool:
+        return self.matrix is None and self._narrowed is not None and self._narrowed.has(columns)
+
+    def release(self) -> None:
+        """Forget all that was built of K."""
+        self.matrix = self._narrowed = None
 
     def effects(self, weights: Floats) -> Floats:
         return self.features.multiply_transposed(weights) / self.divisor

@@ -82,7 +82,7 @@ class Estimation:
         remedy = "Fit the recorded individuals alone and score the others with `predict`, or use --method bayes-ridge."
         estimates = self.prepare(models, cohort, remedy).estimates(given)
         for term in models[0][0].genomic_terms:
-            term.matrix = None  # the largest arrays of the run, and nothing later needs them
+            term.release()  # the largest arrays of the run, and nothing later needs them
         return estimates
 
     def _sample(

@@ -44,6 +44,10 @@ class Job:
     keeps_matrices: bool = False
     """Whether the user wants the dense matrices stored or reused."""
 
+    @property
+    def problems(self) -> list[Problem]:
+        return [own for model in self.models for own in model]
+
 
 @dataclass(frozen=True, eq=False)
 class Solver(ABC):
@@ -113,12 +117,13 @@ class Dense(Solver):
             pairs = sum(len(own.genetic_effects) for own in model) ** 2 * self.job.reliabilities
             return routes.memory_needed(*model) + 8 * model[0].genetic_terms[0].size * pairs
 
-        return max(map(of, self.job.models))
+        return routes.matrix_bytes(self.job.problems, self.job.reliabilities) + max(map(of, self.job.models))
 
     @property
     def seconds(self) -> float:
+        sizes = routes.matrix_sizes(self.job.problems)
         terms = [term for term in self.job.models[0][0].genomic_terms if term.matrix is None]
-        grams = sum(term.size**2 * term.features.shape[1] / 2 for term in terms)
+        grams = sum(sizes[term] * (term.size - sizes[term] / 2) * term.features.shape[1] for term in terms)
         factorisations = (_FACTORISATIONS if self.job.estimating else 4) + _FOLD_FACTORISATIONS * self.job.folds
         return grams / _GRAM_RATE + factorisations * sum(_rows(own) ** 3 / 6 for own in self.job.models) / _FACTOR_RATE
 
