@@ -9,6 +9,7 @@ from pathlib import Path
 
 import pytest
 
+from genomerit.cli.commands import COMMANDS
 from genomerit.cli.main import main
 
 ROOT = Path(__file__).parents[1]
@@ -46,8 +47,18 @@ def test_the_examples_run(page, demo, command, tmp_path):
 
 @pytest.mark.parametrize("page", [ROOT / "README.md", *PAGES], ids=lambda page: page.name)
 def test_links_lead_somewhere(page):
-    targets = re.findall(r"\]\((?!https?:)([^)#]+)", page.read_text("utf-8"))
-    assert [target for target in targets if not (page.parent / target).exists()] == []
+    for name, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text("utf-8")):
+        target = page.parent / (name or page.name)
+        assert target.exists()
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", target.read_text("utf-8"), re.MULTILINE)
+            assert anchor in [re.sub(r"[^\w -]", "", own.lower()).replace(" ", "-") for own in headings]
+
+
+def test_the_docs_name_every_option():
+    named = set(re.findall(r"--(?:no-)?([a-z-]+)", "".join(page.read_text("utf-8") for page in PAGES)))
+    options = {own.name.replace("_", "-") for command in COMMANDS.values() for own in command.options.listed()}
+    assert options - named == set()
 
 
 def test_the_readme_lists_every_page():
