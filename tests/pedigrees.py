@@ -19,6 +19,14 @@ def random_pedigree(size, seed, founders=8, window=30, unknown=0.1):
     return Pedigree(np.array([f"a{k}" for k in own], object), *parents)
 
 
+def selfed_lines(lines, depth, cycles=1):
+    """In each cycle neighbouring lines are crossed, and then selfed `depth` times."""
+    own = np.arange(lines * (1 + cycles * (depth + 1)))
+    sires = np.maximum(own - lines, -1)
+    dams = np.where(own // lines % (depth + 1) == 1, sires - own % lines + (own + 1) % lines, sires)
+    return Pedigree(np.array([f"a{k}" for k in own], object), sires, dams)
+
+
 def tabular(pedigree):
     size = len(pedigree)
     A = np.zeros((size + 1, size + 1))

@@ -2,9 +2,10 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
-from pedigrees import random_pedigree, tabular
+from pedigrees import random_pedigree, selfed_lines, tabular
 
 from genomerit import progress
+from genomerit.compute import descent
 from genomerit.data.pedigree import Pedigree
 from genomerit.errors import InputError
 from genomerit.tasks.options.pedigree import PedigreeOptions
@@ -37,6 +38,17 @@ def test_relationships_are_those_of_the_tabular_method(size, window):
     assert_allclose(pedigree.relationships(rows, columns), A[np.ix_(rows, columns)], atol=1e-13)
     assert_allclose(pedigree.inverse @ A, np.eye(size), atol=1e-10)
     assert_allclose(pedigree.log_determinant, np.linalg.slogdet(A)[1], atol=1e-9)
+
+
+@pytest.mark.parametrize(
+    "setting", [{"_ENTRIES_A_VISIT": 1e9}, {"_DEEP": 1e9, "_VISITS_A_MATE": 0}, {"_DEEP": 1e9, "_VISITS_A_MATE": 1e9}]
+)
+def test_every_way_to_inbreeding(monkeypatch, setting):
+    """By a table, by searching the mates' ancestors, and by sweeping the sires'."""
+    for name, value in {"_DEEP": 0, **setting}.items():
+        monkeypatch.setattr(descent, name, value)
+    for pedigree in (selfed_lines(20, 4, 4), *(random_pedigree(300, own, window=own) for own in (2, 5, 40, 300))):
+        assert_allclose(pedigree.inbreeding, tabular(pedigree).diagonal() - 1, atol=1e-13)
 
 
 def test_selfing_halves_heterozygosity():
@@ -123,6 +135,8 @@ def test_group_fractions(read):
     assert_allclose(coded.group_values(np.array([2.0, 8])), coded.group_fractions() @ [2, 8])
     named = read("id,sire,dam\n1,G1,G2\n2,G1,0\n3,1,2\n4,3,G2\n", parent_groups="unlisted")
     assert_allclose(named.group_fractions(), coded.group_fractions())
+    listed = read("id,sire,dam\n-2,0,0\n1,G1,-2\n", parent_groups="unlisted")
+    assert set(listed.groups) == {"G1", "-2"}
     by_column = read("id,sire,dam,origin\na,,,x\nb,a,rowless,y\n", parent_groups="origin")
     assert_allclose(by_column.group_fractions(by_column.positions(["a", "b"])), [[1, 0], [0.5, 0.5]])
 

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
-from pedigrees import random_pedigree, single_step
+from pedigrees import random_pedigree, selfed_lines, single_step
 from scipy import linalg, sparse
 
 from genomerit.compute.sparse_factor import Analysis, SparseFactor
@@ -20,7 +20,8 @@ SIZE = 240
 
 
 def model(*features, seed=0):
-    rng, pedigree = np.random.default_rng(seed), random_pedigree(SIZE, seed)
+    rng = np.random.default_rng(seed)
+    pedigree = selfed_lines(3, 78) if "selfed" in features else random_pedigree(SIZE, seed)
     term = PedigreeTerm("pedigree", pedigree, rng.permutation(SIZE))
     if "single-step" in features:
         term = single_step(pedigree, 50, seed)[0]
@@ -94,6 +95,13 @@ def test_the_equations_give_the_dense_answers(features):
     for found, own in zip(EquationSolver(problems, False, False).estimate(known, None, True), expected, strict=True):
         assert_same_solutions(found, own, 1e-6)
         assert found.diagnostics["reliabilities"] == "approximate"
+
+
+def test_long_selfing_does_not_slow_conjugate_gradients():
+    problems, known = model("selfed"), estimator.as_matrices({"pedigree": 1, "residual": 1})
+    (found,) = EquationSolver(problems, False, False).estimate(known, None, False)
+    assert found.diagnostics["steps"] < 30
+    assert_same_solutions(found, estimator.estimate_jointly(problems, known, None, False)[0], 1e-6)
 
 
 def test_a_singular_g_does_not_suit():

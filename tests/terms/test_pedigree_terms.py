@@ -2,7 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
-from pedigrees import random_pedigree, single_step, tabular
+from pedigrees import random_pedigree, selfed_lines, single_step, tabular
 
 from genomerit.errors import InputError
 from genomerit.tasks.reading.pedigrees import pedigree_from
@@ -45,6 +45,20 @@ def test_pedigree_term(size):
 @pytest.mark.parametrize("options", OPTIONS)
 def test_single_step_term(options):
     check_term(*single_step(random_pedigree(130, seed=2), 45, seed=3, **options))
+
+
+def test_the_diagonal_of_h_from_its_sparse_inverse(monkeypatch):
+    monkeypatch.setattr("genomerit.terms.single_step._FEW_GENOTYPED", 0)
+    monkeypatch.delattr(SingleStepTerm, "_diagonal_by_passes")
+    term, H = single_step(random_pedigree(130, seed=2), 45, seed=3)
+    assert_allclose(term.diagonal(), H.diagonal(), atol=1e-10)
+
+
+def test_genotyped_individuals_that_selfing_makes_identical_are_refused():
+    term, H = single_step(selfed_lines(3, 8), 20, seed=0)
+    assert_allclose(term.diagonal(), H.diagonal(), atol=1e-8)
+    with pytest.raises(InputError, match=r"makes 'a\d+'.* identical"):
+        single_step(selfed_lines(3, 24), 40, seed=0)[0].diagonal()
 
 
 @pytest.mark.parametrize("options", OPTIONS)

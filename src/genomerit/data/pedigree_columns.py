@@ -71,7 +71,7 @@ def pedigree_rows(table: Table, columns: Sequence[str] = (), groups: str | None 
     if groups == CODES:
         labels, ignored = codes, 0
     elif groups == UNLISTED:
-        unlisted = ~pd.Index(parents.ravel(), dtype=object).isin(ids).reshape(parents.shape)
+        unlisted = ~pd.Index(parents.ravel(), dtype=object).isin(ids[kept]).reshape(parents.shape)
         labels, parents, ignored = np.where(unlisted, parents + codes, ""), np.where(unlisted, "", parents), 0
     elif groups:
         labels[:] = table.levels(groups)

@@ -9,18 +9,23 @@ from functools import cached_property
 from typing import Self
 
 import numpy as np
+from scipy.linalg import blas
 
 from genomerit import progress
 from genomerit.compute import dense, executor
 from genomerit.compute.arrays import Array, Floats, Indexes
-from genomerit.compute.resources import require_memory
+from genomerit.compute.resources import require_memory, spare_memory
+from genomerit.compute.sparse_factor import Analysis, SparseFactor
 from genomerit.data.pedigree import Pedigree
-from genomerit.errors import InputError
+from genomerit.errors import InputError, some
 from genomerit.terms.pedigree import PedigreeTerm
 from genomerit.terms.term import GenomicTerm
 
 _COLUMNS_A_PIECE, _COLUMNS_A_PASS = 512, 32
 _SINGULAR = 1e-7  # of an animal's variance, left unexplained by the other genotyped animals
+_IDENTICAL = 1e-5  # the same by pedigree. H's rounding error is about 1e-15 over its square
+_FEW_GENOTYPED = 500  # passes over the pedigree for these take no longer than an analysis of its factor
+_OPERATIONS_A_PASS = 75  # for each animal, as the floating-point operations that take as long
 
 
 @dataclass(frozen=True)
@@ -49,12 +54,20 @@ class Tuning:
 
 
 @dataclass(frozen=True, eq=False)
-class Corner:
-    """What the genotypes add to A⁻¹ and to log|A|."""
-
+class Inverse:
     matrix: Floats
-    """The lower triangle of Gₜ⁻¹ − A₂₂⁻¹."""
+    """Only its lower triangle counts."""
     log_determinant: float
+    """Of what was inverted."""
+
+    @classmethod
+    def in_place_of(cls, factor: Floats) -> Self:
+        log_determinant = dense.log_determinant(factor)
+        dense.invert_in_place(factor)
+        return cls(factor, log_determinant)
+
+    def apply(self, vector: Floats) -> Floats:
+        return np.asarray(blas.dsymv(1, self.matrix.T, vector))
 
 
 @dataclass(frozen=True, eq=False)
@@ -99,21 +112,23 @@ class SingleStepTerm(PedigreeTerm):
         self._require_squares(2)
         with progress.stage("relationships"):
             factor = self.pedigree.relationships(self._anchors, self._anchors)
-            if not dense.factor_in_place(factor):
-                raise InputError(
-                    f"{self.pedigree.source} makes some genotyped individuals identical, through long selfing. "
-                    "Keep one genotype for each such line."
-                )
+            sound = dense.factor_in_place(factor)
+        if (identical := factor.diagonal() ** 2 < _IDENTICAL).any() or not sound:
+            raise InputError(
+                f"{self.pedigree.source} makes {some(self.pedigree.ids[self._anchors[identical]], 3)} identical to "
+                "other genotyped individuals, or to their crosses, through long selfing. Keep one genotype for each "
+                "such line, or cut the pedigree's earlier generations of selfing."
+            )
         return factor
 
-    def tuned(self) -> Floats:
-        """Gₜ, as a new array."""
+    def _tuned(self) -> Floats:
+        """The lower triangle of Gₜ, as a new array."""
         factor, tuning, matrix = self.pedigree_factor, self.tuning, self.genomic.dense()
-        tuned = np.empty_like(factor)
-        for rows in executor.spans(len(factor), _COLUMNS_A_PIECE):
-            tuned[rows] = np.triu(factor[rows], rows.start + 1) + np.tril(factor[:, rows].T, rows.start - 1)
-            np.fill_diagonal(tuned[rows, rows], 1 + self.pedigree.inbreeding[self._anchors[rows]])
-            tuned[rows] = tuning.mean + tuning.genomic * matrix[rows] + tuning.polygenic * tuned[rows]
+        tuned = np.zeros(factor.shape)
+        for rows in executor.spans(len(factor), _COLUMNS_A_PASS):
+            part = np.multiply(factor[: rows.stop, rows].T, tuning.polygenic, out=tuned[rows, : rows.stop])
+            part += tuning.mean + tuning.genomic * matrix[rows, : rows.stop]
+        np.fill_diagonal(tuned, self.tuned_diagonal())
         return tuned
 
     def _regress(self, covariances: Floats) -> Floats:
@@ -155,6 +170,16 @@ class SingleStepTerm(PedigreeTerm):
 
     @cached_property
     def _diagonal(self) -> Floats:
+        if self.genotyped > _FEW_GENOTYPED and self.invertible:
+            analysis = Analysis.of(self.precision.matrix, np.arange(self.genotyped))
+            passes = self.genotyped * (6.0 * self.genotyped**2 + 2 * _OPERATIONS_A_PASS * self.size)
+            if analysis.operations < passes and 16 * (analysis.entries + self.genotyped**2) < spare_memory():
+                factor = SparseFactor.of(self.precision.matrix, analysis, [self.corner.matrix])
+                if factor is not None:
+                    return factor.inverse_at(np.arange(self.size), np.arange(self.size))
+        return self._diagonal_by_passes()
+
+    def _diagonal_by_passes(self) -> Floats:
         """Two passes over the pedigree for each genotyped animal, which are the two A·₂ of H."""
         total = 1 + self.pedigree.inbreeding
 
@@ -170,49 +195,44 @@ class SingleStepTerm(PedigreeTerm):
         return total[self.positions]
 
     @cached_property
-    def tuned_factor(self) -> Floats | None:
-        """The Cholesky factor of Gₜ, or None if that is singular, as it can be without a blend."""
+    def tuned_inverse(self) -> Inverse | None:
+        """None if Gₜ is singular, as it can be without a blend."""
         self._require_squares(1)
-        factor = self.tuned()
-        variances = factor.diagonal().copy()
+        factor = self._tuned()
         with progress.stage("relationships"):
-            sound = dense.factor_in_place(factor) and np.all(factor.diagonal() ** 2 > _SINGULAR * variances)
-        return factor if sound else None
+            if dense.factor_in_place(factor) and np.all(factor.diagonal() ** 2 > _SINGULAR * self.tuned_diagonal()):
+                return Inverse.in_place_of(factor)
+        return None
 
     @property
     def invertible(self) -> bool:
-        return self.whole and (self.tuning.polygenic > 1e-4 or self.tuned_factor is not None)
-
-    def tuned_inverse(self) -> Floats:
-        """The lower triangle of Gₜ⁻¹, as a new array."""
-        if self.tuned_factor is None:
-            raise InputError("G is singular, so the single-step equations do not exist. Give a larger --blend.")
-        dense.invert_in_place(inverse := self.tuned_factor.copy())
-        return inverse
+        return self.whole and (self.tuning.polygenic > 1e-4 or self.tuned_inverse is not None)
 
     def tuned_diagonal(self) -> Floats:
         tuning, related = self.tuning, 1 + self.pedigree.inbreeding[self._anchors]
         return tuning.mean + tuning.genomic * self.genomic.diagonal() + tuning.polygenic * related
 
     @cached_property
-    def corner(self) -> Corner:
-        self._require_squares(2)
+    def corner(self) -> Inverse:
+        """What the genotypes add to A⁻¹ and to log|A|: Gₜ⁻¹ − A₂₂⁻¹, and log|Gₜ| − log|A₂₂|."""
+        if (tuned := self.tuned_inverse) is None:
+            raise InputError("G is singular, so the single-step equations do not exist. Give a larger --blend.")
+        self._require_squares(1)
         with progress.stage("relationships"):
-            matrix, other = self.tuned_inverse(), self.pedigree_factor.copy()
-            dense.invert_in_place(other)
-        matrix -= other
-        assert self.tuned_factor is not None
-        return Corner(matrix, dense.log_determinant(self.tuned_factor) - dense.log_determinant(self.pedigree_factor))
+            plain = Inverse.in_place_of(self.pedigree_factor.copy())
+        difference = np.subtract(tuned.matrix, plain.matrix, out=plain.matrix)
+        return Inverse(difference, tuned.log_determinant - plain.log_determinant)
 
     def back_solve(self, values: Floats) -> BackSolution:
         """From all the levels' values. With Gₜr = u₂, each part is its share of Gₜ times r (Wang et al. 2012)."""
-        kept, factor, tuning = np.arange(self.genotyped), self.tuned_factor, self.tuning
-        if factor is None:  # every solution r gives the same parts
-            tuned = self.tuned()
+        kept, inverse, tuning = np.arange(self.genotyped), self.tuned_inverse, self.tuning
+        if inverse is None:  # every solution r gives the same parts
+            tuned = self._tuned()
             kept = dense.independent_columns(tuned, [slice(None)], _SINGULAR / 100)
             dense.factor_in_place(factor := tuned[np.ix_(kept, kept)])
+            inverse = Inverse.in_place_of(factor)
         weights = np.zeros(self.genotyped)
-        weights[kept] = dense.solve_factor(factor, dense.solve_factor(factor, values[kept]), transposed=True)
+        weights[kept] = inverse.apply(values[kept])
         polygenic = self.pedigree.apply_columns(self._anchors, weights[:, None])[self.positions, 0]
         markers = self.genomic.effects(weights)
         return BackSolution(tuning.mean * float(weights.sum()), tuning.genomic * markers, tuning.polygenic * polygenic)

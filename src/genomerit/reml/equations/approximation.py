@@ -10,16 +10,18 @@ from collections.abc import Callable, Iterator
 import numpy as np
 from scipy import sparse
 
-from genomerit.compute import dense
+from genomerit.compute import dense, executor
 from genomerit.compute.arrays import Floats, Indexes, ratio
 from genomerit.reml.equations.iteration import iterate
 from genomerit.reml.equations.model import Equations, Weights, block_matrix
+from genomerit.reml.equations.preconditioner import Preconditioner
 from genomerit.reml.equations.propagation import Propagation, inverse
 from genomerit.terms.pedigree import PedigreeTerm
 from genomerit.terms.single_step import SingleStepTerm
 
 _ROUNDS, _MEAN_TOLERANCE = 3, 1e-5
 _MATCHING_STEPS, _DAMPING = 12, 0.7
+_WELL_CONDITIONED = 300  # with no larger entry in Gₜ⁻¹, float32 leaves reliabilities three decimals
 
 
 def approximate_reliabilities(equations: Equations, weights: Weights) -> Floats:
@@ -86,11 +88,11 @@ def _errors_of_the_mean(equations: Equations, own: Floats, unknowns: Indexes) ->
     The errors gain B(ΣE(I − B))⁻¹Bᵀ, where (E + I ⊗ K⁻¹)B = E1: how each value follows a shift of every record.
     """
     information = block_matrix(unknowns.T, own, equations.starts[-1])
-    diagonal, responses = information.diagonal() + equations.prior_diagonal(), np.empty_like(own)
+    precondition, responses = Preconditioner(equations, information.diagonal()), np.empty_like(own)
     for k, shifted in enumerate(unknowns):
         solved, _ = iterate(
             lambda vector: information @ vector + equations.apply_prior(vector),
-            lambda vector: ratio(vector, diagonal),
+            precondition,
             information[:, shifted].sum(axis=1),
             _MEAN_TOLERANCE,
         )
@@ -112,9 +114,11 @@ def _information_behind(errors: Floats, among: Propagation, size: int, places: I
 def _genomic_errors(term: SingleStepTerm, information: Floats) -> Floats:
     """The diagonal blocks of (information + I ⊗ Gₜ⁻¹)⁻¹, as shares of Gₜ's diagonal."""
     size, effects, _ = information.shape
-    matrix, unknowns = term.tuned_inverse(), np.arange(size * effects).reshape(effects, size).T
-    if effects > 1:
-        matrix = np.asarray(np.kron(np.eye(effects), matrix), np.float64)
+    assert term.tuned_inverse is not None
+    prior, unknowns = term.tuned_inverse.matrix, np.arange(size * effects).reshape(effects, size).T
+    matrix = np.zeros((unknowns.size,) * 2, np.float32 if prior.diagonal().max() < _WELL_CONDITIONED else np.float64)
+    for run in executor.spans(unknowns.size, size):
+        matrix[run, run] = prior
     rows, columns = unknowns[:, :, None], unknowns[:, None, :]
     matrix[rows, columns] += information
     dense.factor_in_place(matrix)

@@ -9,6 +9,7 @@ from genomerit.errors import InputError
 from genomerit.reml.equations.approximation import approximate_reliabilities
 from genomerit.reml.equations.iteration import iterate
 from genomerit.reml.equations.model import Equations, Weights
+from genomerit.reml.equations.preconditioner import Preconditioner
 from genomerit.terms.pedigree import PedigreeTerm
 
 _TOLERANCE = 1e-10  # values are made from the residuals by K, which magnifies their error
@@ -36,15 +37,17 @@ class GradientBackend:
 
     def project(self, vectors: Floats) -> Floats:
         weights, equations, fixed = self._weights, self._equations, self._equations.starts[0]
-        diagonal = weights.design.multiply(weights.weighted).sum(axis=0) + equations.prior_diagonal()
+        random = Preconditioner(equations, weights.design.multiply(weights.weighted).sum(axis=0))
 
         def multiply(vector: Floats) -> Floats:
             return np.asarray(weights.weighted.T @ (weights.design @ vector) + equations.apply_prior(vector))
 
         def precondition(vector: Floats) -> Floats:
-            return np.append(self._fixed.solve(vector[:fixed]), vector[fixed:] / diagonal[fixed:])
+            solved = random(vector)
+            solved[:fixed] = self._fixed.solve(vector[:fixed])
+            return solved
 
-        solved = np.empty((len(diagonal), vectors.shape[1]))
+        solved = np.empty((equations.starts[-1], vectors.shape[1]))
         for k, target in enumerate((weights.weighted.T @ vectors).T):
             solved[:, k], self.steps = iterate(multiply, precondition, target, _TOLERANCE)
         return np.asarray(weights.residual_inverse @ (vectors - weights.design @ solved))

@@ -10,7 +10,6 @@ from functools import cached_property
 
 import numpy as np
 from scipy import sparse
-from scipy.linalg import blas
 
 from genomerit.compute.arrays import Floats, Indexes, offsets_of
 from genomerit.reml.structure import Structure
@@ -77,14 +76,8 @@ class Equations:
         """With the dense part."""
         product = self.prior @ vector
         for term, run in self.genotyped:
-            product[run] += blas.dsymv(1, term.corner.matrix.T, vector[run])
+            product[run] += term.corner.apply(vector[run])
         return np.asarray(product)
-
-    def prior_diagonal(self) -> Floats:
-        diagonal: Floats = self.prior.diagonal()
-        for term, run in self.genotyped:
-            diagonal[run] += term.corner.matrix.diagonal()
-        return diagonal
 
     @cached_property
     def prior_log_determinant(self) -> float:

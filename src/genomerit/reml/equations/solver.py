@@ -99,8 +99,8 @@ class EquationSolver:
         slots, vectors = len(system.genetic_slots), 32 * len(system.parameters) * len(system.y)
         common = 4 * square + vectors + 80 * self._entries * len(self.problems)
         if exact:
-            return common + max(square, 16 * self._analysis.entries + 4 * int(self._analysis.counts.sum()))
-        return common + max(square, with_reliabilities * slots**2 * (square + 200 * self._term.size))
+            return common + 16 * self._analysis.entries + 4 * int(self._analysis.counts.sum())
+        return common + with_reliabilities * slots**2 * (square + 200 * self._term.size)
 
     def memory_needed(self, with_reliabilities: bool = True) -> int:
         """Bytes, beyond the problems themselves."""
@@ -111,8 +111,8 @@ class EquationSolver:
         operations, entries = 3.0 * self._genotyped**3, 0.0
         if self.exact:
             moves = _USUAL_ITERATIONS if self.estimating else 1
-            operations += moves * self._analysis.operations + 6.0 * self._genotyped**3
-            entries += 100 * moves * self._entries + 4 * self._genotyped * self._term.size
+            operations += moves * self._analysis.operations + float(self._genotyped) ** 3
+            entries += 100 * moves * self._entries
         else:
             operations += float(self._genotyped * len(self.equations.genotyped)) ** 3
             entries += _USUAL_STEPS * (self._entries + len(self.equations.genotyped) * self._genotyped**2 / 8)
@@ -135,6 +135,8 @@ class EquationSolver:
     ) -> estimator.Solution:
         """Reliabilities must be asked with the solution's own problems."""
         backend = self._backend(with_reliabilities)
+        if with_reliabilities and self.exact:
+            self._term.diagonal()  # H's may take a factor, for which there is room only before the equations' own
         solution = estimator.solve(self._seen, backend, known, max_iterations)
         solution.diagnostics.update(solver="equations", unknowns=int(self.equations.starts[-1]))
         if isinstance(backend, GradientBackend):
