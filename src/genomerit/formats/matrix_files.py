@@ -9,6 +9,7 @@ import pandas as pd
 
 from genomerit.compute import executor
 from genomerit.compute.arrays import Array, Floats
+from genomerit.compute.centring import finish_symmetric
 from genomerit.compute.resources import require_memory
 from genomerit.data.table import MISSING_WORDS, as_text
 from genomerit.errors import InputError, some
@@ -69,7 +70,8 @@ def read_gcta(path: Path) -> Matrix:
             )
         values = _room(len(ids), path)
         for k in range(len(ids)):
-            values[k, : k + 1] = values[: k + 1, k] = np.frombuffer(stream.read(4 * k + 4), "<f4")
+            values[k, : k + 1] = np.frombuffer(stream.read(4 * k + 4), "<f4")
+    finish_symmetric(values, np.zeros(len(ids)), 1)
     markers = np.memmap(counts, "<f4", "r") if counts.is_file() and counts.stat().st_size == size else None
     return Matrix(np.array(ids, object), values, markers)
 
@@ -154,11 +156,13 @@ def checked(matrix: Matrix, source: str) -> Matrix:
     if not (ids := pd.Index(matrix.ids)).is_unique:
         raise InputError(f"{source} has more than one individual called {some(ids[ids.duplicated()].unique())}.")
     for rows in executor.spans(len(ids), 256):
-        one, other = matrix.values[rows], matrix.values[:, rows].T
+        one, other = matrix.values[rows, rows.start :], matrix.values[rows.start :, rows].T
+        if np.isfinite(one).all() and np.array_equal(one, other):  # the usual case, which is quicker to see
+            continue
         if (wrong := ~np.isfinite(one) | ~np.isclose(one, other, atol=1e-6)).any():
             row, column = np.argwhere(wrong)[0]
             raise InputError(
-                f"{source} is not a symmetric matrix of numbers: {ids[rows.start + row]!r} and {ids[column]!r} have "
-                f"{one[row, column]:g} one way and {other[row, column]:g} the other."
+                f"{source} is not a symmetric matrix of numbers: {ids[rows.start + row]!r} and "
+                f"{ids[rows.start + column]!r} have {one[row, column]:g} one way and {other[row, column]:g} the other."
             )
     return matrix

@@ -6,7 +6,8 @@ import numpy as np
 import pandas as pd
 from scipy import linalg, sparse
 
-from genomerit.compute.arrays import Array, Floats, Indexes, ratio
+from genomerit.compute.aliasing import aliasing, factored
+from genomerit.compute.arrays import Array, Floats, Indexes, offsets_of, ratio
 from genomerit.data.blocks import Blocks
 from genomerit.model.estimate import Estimate
 from genomerit.model.problem import RESIDUAL, TOTAL, Problem
@@ -38,7 +39,7 @@ def gblup(ids: Array, problem: Problem, estimate: Estimate) -> pd.DataFrame:
     return pd.DataFrame(columns | {"Train./Valid.": np.where(recorded, "T", "V")})
 
 
-def fixed_effects(predictors: Predictors, solution: pd.DataFrame, rank: int) -> pd.DataFrame:
+def fixed_effects(predictors: Predictors, solution: pd.DataFrame) -> pd.DataFrame:
     """The shortest b for a design with every level, in order of appearance, and uncentred covariables.
 
     That is any `solution` (effect, level, estimate; intercept first) less its part in the design's null space.
@@ -57,17 +58,19 @@ def fixed_effects(predictors: Predictors, solution: pd.DataFrame, rank: int) -> 
         parts.append(sparse.csr_array((values - centres[len(b)])[:, None]))
         rows.append((number, "Covariable", 1))
         b += known.loc[[(name, "")]].tolist()
-    shortest = np.array(b) - _null_part(sparse.csr_array(sparse.hstack(parts)), centres, rank, np.array(b))
+    shortest = np.array(b) - _null_part(parts, centres, np.array(b))
     return pd.DataFrame(rows, columns=["Fixed_effect", "Level_name", "Level"]).assign(Value=shortest)
 
 
-def _null_part(centred: sparse.csr_array, centres: Floats, rank: int, b: Floats) -> Floats:
-    """The null space is found on centred and scaled columns, where a covariable's units cannot blur it."""
-    if rank == len(b):
+def _null_part(parts: list[sparse.csr_array], centres: Floats, b: Floats) -> Floats:
+    """The null space is found on centred columns, where a covariable's origin cannot blur it."""
+    centred, ends = sparse.hstack(parts), offsets_of(np.array([own.shape[1] for own in parts]))
+    gram = sparse.csr_array(centred.T @ centred)
+    if (kept := aliasing(gram, list(map(slice, ends, ends[1:])))[0]).all():
         return np.zeros(len(b))
-    gram = (centred.T @ centred).toarray()
-    norms = np.sqrt(np.where(gram.diagonal() > 0, gram.diagonal(), 1))
-    null = linalg.eigh(gram / norms / norms[:, None], subset_by_index=(0, len(b) - rank - 1))[1] / norms[:, None]
+    null = np.zeros((len(b), int(np.sum(~kept))))
+    null[~kept] = np.eye(null.shape[1])
+    null[kept] = -factored(gram[kept][:, kept]).solve(gram[kept] @ null)
     null[0] -= centres @ null
     basis = linalg.qr(null, mode="economic")[0]
     return np.asarray(basis @ (basis.T @ b))

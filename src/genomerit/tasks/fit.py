@@ -4,7 +4,6 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
 from genomerit import progress
@@ -81,9 +80,7 @@ def fit(genotypes: inputs.GenotypeSource | None, phenotypes: inputs.TableSource,
         if model.tuning:
             summary["single_step"] = asdict(model.tuning)
         for trait, own in estimates.items():
-            recorded = len(np.unique(records[trait].layout.individuals))
-            counts = {"records": len(records[trait].y), "recorded": recorded, "candidates": len(cohort) - recorded}
-            summary["traits"][trait] = {**own.diagnostics, **counts}
+            summary["traits"][trait] = own.diagnostics | records[trait].counts(len(cohort))
         result = Fit(frames, summary, model).saved_to(parsed.out)
         estimation.finish()
         return result

@@ -38,7 +38,7 @@ from genomerit.tasks.solving.estimation import gblup_work
 from genomerit.tasks.solving.plan import plan
 from genomerit.tasks.solving.solvers import Iterative, Job
 from genomerit.terms.coding import CodingSettings
-from genomerit.terms.genomic import learn_term
+from genomerit.terms.genomic import divisor_of, learn_term
 from genomerit.terms.haplotype import HaplotypeCoding, labelled_features
 from genomerit.terms.term import GenomicTerm
 
@@ -155,9 +155,7 @@ def _term(name: str, population: Population, parameters: Parameters, options: Gv
         assert population.labels is not None
         with progress.stage("relationships"):
             features, expected_square = labelled_features(population.labels, "the geno_hap files")
-            if (mean_square := float(features.row_squares().mean())) < 1e-9:
-                raise InputError("No block of the geno_hap files varies.")
-        divisor = expected_square if parameters.scale == "vanraden" else mean_square
+        divisor = divisor_of(name, features, expected_square, parameters.scale, "the geno_hap files")
         return GenomicTerm(name, features, divisor, HaplotypeCoding.heritable)
     except InputError as error:
         raise InputError(
@@ -196,12 +194,10 @@ def _analyse(
     (estimate,) = solver.estimates([reml.as_matrices(parameters.variances if parameters.known else None)])
     solution = estimated.fixed_effects(records.fixed_coding, problem, estimate)
     tables = _tables(herd, problem, estimate, parameters.program == EPIHAP) | {
-        "fixed_effects": layouts.fixed_effects(spec.predictors.take(chosen), solution, problem.design.shape[1]),
+        "fixed_effects": layouts.fixed_effects(spec.predictors.take(chosen), solution),
         "xb": pd.DataFrame({"ID": spec.rows.ids[chosen], "Xb": problem.design @ estimate.fixed}),
     }
-    recorded = len(np.unique(records.layout.individuals))
-    counts = {"records": len(records.y), "recorded": recorded, "candidates": herd.shape[0] - recorded}
-    return tables, estimate.diagnostics | counts
+    return tables, estimate.diagnostics | records.counts(herd.shape[0])
 
 
 def _tables(herd: Genotypes, problem: Problem, estimate: Estimate, epihap: bool) -> Tables:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 from genomerit import progress
+from genomerit.compute.features import Features
 from genomerit.data.genotypes import Genotypes
 from genomerit.errors import InputError
 from genomerit.terms.coding import Coding, CodingSettings
@@ -70,11 +71,16 @@ def learn_term(
     """Frequencies and the divisor come from all the genotyped individuals, recorded or not."""
     with progress.stage("relationships"):
         coding, features = CODINGS[name].learn(genotypes, settings)
+    divisor = divisor_of(name, features, coding.expected_square(), scale, genotypes.source)
+    return ScaledCoding(coding, divisor), GenomicTerm(name, features, divisor, coding.heritable)
+
+
+def divisor_of(name: str, features: Features, expected_square: float, scale: str, source: str) -> float:
+    with progress.stage("relationships"):
         mean_square = float(features.row_squares().mean())
     if mean_square < 1e-9:
-        raise InputError(f"No marker of the {name} term varies in {genotypes.source}. Check the file and any filters.")
-    divisor = coding.expected_square() if scale == "vanraden" else mean_square
-    return ScaledCoding(coding, divisor), GenomicTerm(name, features, divisor, coding.heritable)
+        raise InputError(f"No marker of the {name} term varies in {source}. Check the file and any filters.")
+    return expected_square if scale == "vanraden" else mean_square
 
 
 def learn_terms(

@@ -38,6 +38,11 @@ class TraitRecords:
     classes: Floats | None = None
     """The distinct scores of an ordinal trait."""
 
+    def counts(self, individuals: int) -> dict[str, int]:
+        """For the summary of a model with so many."""
+        recorded = len(np.unique(self.layout.individuals))
+        return {"records": len(self.y), "recorded": recorded, "candidates": individuals - recorded}
+
     def as_measured(self) -> Self:
         return replace(self, classes=None)
 
