@@ -2,26 +2,15 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
-from scipy.spatial import KDTree
 
 import genomerit as gm
-from genomerit.report import canvas, genome_figures
+from genomerit.report import genome_figures
 from genomerit.report.content import number
 from genomerit.report.tracks import Genome, Track, tracks_of
 
 
 def points(axes):
     return np.concatenate([line.get_xydata() for line in axes.lines])
-
-
-def test_thinning_leaves_a_point_beside_every_point():
-    rng = np.random.default_rng(0)
-    x, y = rng.random(50_000), rng.standard_cauchy(50_000)
-    y[0] = np.nan
-    kept = canvas.thinned(x, y, (101, 51))
-    in_cells = np.column_stack([100 * x / np.ptp(x), 50 * y / np.ptp(y[1:])])
-    assert (len(kept) < 1000, 0 in kept) == (True, False)
-    assert KDTree(in_cells[kept]).query(in_cells[1:], p=np.inf)[0].max() < 1
 
 
 def test_the_manhattan_plot_puts_each_marker_in_its_place(gblup):
@@ -62,11 +51,10 @@ def test_chromosomes_are_in_natural_order_with_unplaced_markers_last():
 def test_the_chains_are_the_traits_own_with_their_burn_in_and_shrink_factor(bayes):
     line, _, shrink = bayes.figures(trait="trait2")["chains"].axes[:3]
     draws = bayes.trace.query("trait == 'trait2'").pivot(index="chain", columns="iteration")["additive_variance"]
-    assert_allclose([own[:, 1] for own in line.collections[0].get_segments()], draws)
-    shaded = line.patches[0].get_patch_transform().transform(line.patches[0].get_path().vertices)
-    assert shaded[:, 0].max() == bayes.summary["traits"]["trait2"]["burn_in"]
+    assert_allclose([own.get_ydata() for own in line.lines], draws)
+    assert line.collections[0].get_paths()[0].vertices[:, 0].max() == bayes.summary["traits"]["trait2"]["burn_in"]
     n, within = draws.shape[1], draws.var(axis=1).mean()
-    assert_allclose(shrink.lines[0].get_xydata()[-1], [n, np.sqrt((n - 1) / n + draws.mean(axis=1).var() / within)])
+    assert_allclose(shrink.lines[-1].get_xydata()[-1], [n, np.sqrt((n - 1) / n + draws.mean(axis=1).var() / within)])
 
 
 def test_what_cannot_be_drawn_is_named(gblup, simulated, tmp_path):

@@ -2,7 +2,6 @@ import json
 import os
 import re
 import subprocess
-import sys
 from dataclasses import replace
 
 import numpy as np
@@ -142,14 +141,6 @@ def test_700_000_markers_and_30_traits_stay_under_5_mb(bayes, tmp_path):
     assert (tmp_path / "report.html").stat().st_size < 5e6
     assert (len(page.figures), page.text.count("Highest candidates")) == (4, 30)
     assert "Figures that this page leaves out" in page.text
-
-
-def test_saving_draws_without_pyplot_and_importing_draws_nothing():
-    script = (
-        "import sys, genomerit.tasks.fit, genomerit.report.quality; assert 'matplotlib' not in sys.modules;"
-        "import genomerit.report.fit, genomerit.report.validation; assert 'matplotlib.pyplot' not in sys.modules"
-    )
-    subprocess.run([sys.executable, "-c", script], check=True)
 
 
 @pytest.fixture(scope="module")

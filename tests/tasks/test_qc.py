@@ -176,8 +176,8 @@ def test_ids_with_blanks_survive(tmp_path, to, name):
 
 
 def test_the_figure_counts_every_marker(faulty):
-    kept, dropped = gm.qc(samples.genotypes(faulty)).plot().axes[1].patches
-    assert (kept.get_data().values.sum(), dropped.get_data().values.sum()) == (595, 5)
+    bars = gm.qc(samples.genotypes(faulty)).plot().axes[1].collections
+    assert [own.get_paths()[0].vertices[:, 1].sum() / 2 for own in bars] == [595, 5]  # a bar has two top corners
 
 
 def test_the_input_is_never_replaced(command, faulty, tmp_path):

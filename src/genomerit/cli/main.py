@@ -10,6 +10,7 @@ import genomerit
 from genomerit.cli.commands import COMMANDS
 from genomerit.cli.display import show
 from genomerit.cli.help import Command, Commands
+from genomerit.cli.loading import load_verb
 from genomerit.errors import InputError
 from genomerit.tasks.options import base
 
@@ -47,7 +48,7 @@ def _command(name: str, arguments: str, group: type[base.Options], text: str, ex
     def call(**given: Any) -> None:
         values = [given.pop(str(argument.name)) for argument in positional]
         parsed = {option: value_of(option, own) for option, own in given.items()}
-        results = getattr(genomerit, name)(*values, **parsed)
+        results = load_verb(name)(*values, **parsed)
         if not parsed["quiet"]:
             show(results)
         sys.exit(UNCONVERGED if results.reached_limit else 0)
@@ -72,7 +73,7 @@ def main(arguments: list[str] | None = None) -> None:
     log.addHandler(handler)
     log.setLevel(logging.INFO)
     try:
-        command.main(arguments, "genomerit", standalone_mode=False)
+        command.main(arguments, "genomerit", standalone_mode=False, windows_expand_args=False)
     except click.ClickException as error:
         error.show()
         sys.exit(BAD_INPUT)

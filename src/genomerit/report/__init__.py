@@ -1,1 +1,1 @@
-"""report.html and its figures. matplotlib is slow to load, so these modules are imported when one is wanted."""
+"""report.html and its figures."""

@@ -1,13 +1,12 @@
-"""What a report holds, apart from how it looks. All text here is plain: the template escapes it."""
+"""What a report holds, apart from how it looks. All text here is plain: `markup` escapes it."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, Literal, Self
+from typing import Any, Literal, Self
 
 import pandas as pd
 
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
+from genomerit.report.drawing.plot import Plot
 
 Trust = Literal["sound", "caution", "unsound"]
 _MOST_ROWS = 100
@@ -63,7 +62,7 @@ class Table:
 class Chart:
     name: str
     caption: str
-    draw: Callable[[], "Figure"]
+    draw: Callable[[], Plot]
 
 
 @dataclass(frozen=True)

@@ -6,15 +6,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from genomerit.bayes.monitor import effect_columns, variance_column
 from genomerit.errors import some
 from genomerit.model.problem import BREEDING_VALUE, GENETIC, MATERNAL, RESIDUAL, TOTAL, within
-from genomerit.report import chain_figures, genome_figures, structures, value_figures
-from genomerit.report.content import Chart, Column, Page, Section, Table, number
+from genomerit.report import genome_figures, structures, value_figures
+from genomerit.report.content import Chart, Column, Page, Section, Table
 from genomerit.report.run import Run, file_name, listed, titled
 from genomerit.report.tracks import Track, tracks_of
 
-_TOP, _TOP_LOCI, _SHOWN_EFFECTS = 10, 5, 3
+_TOP, _TOP_LOCI = 10, 5
 _LOW_RELIABILITY = 0.2
 _METHODS = {
     "gblup": "GBLUP",
@@ -123,9 +122,10 @@ def _trait_parts(run: Run, trait: str) -> Parts:
     parts.append(Table.of("Fixed effects", run.table("fixed_effects", trait), columns, note, folded=True))
     parts += _genome(run, trait)
     if len(trace):
-        parts += _chains(
-            trace, run.traits[trait], variances["term"].tolist() if len(variances) else [GENETIC, RESIDUAL]
-        )
+        from genomerit.report.chains import chain_parts  # it loads the samplers
+
+        terms = variances["term"].tolist() if len(variances) else [GENETIC, RESIDUAL]
+        parts += chain_parts(trace, run.traits[trait], terms)
     return [part for part in parts if not isinstance(part, Table) or part.rows]
 
 
@@ -202,30 +202,3 @@ def _top_loci(tracks: list[Track]) -> Table:
     ]
     top = top.assign(percent=100 * top["heritability"])[top["heritability"] > 0]
     return Table.of("Loci that explain most", top, columns, "An additive effect is that of a copy of the allele.", True)
-
-
-def _chains(trace: pd.DataFrame, found: dict[str, Any], terms: list[str]) -> Parts:
-    varying = [str(name) for name, own in trace.items() if name != "trait" and own.min() < own.max()]
-    names = [
-        *map(variance_column, terms),
-        *(own for own in varying if own.endswith("null_share") or own.startswith("threshold_")),
-    ]
-    labels = {name: name.replace("_", " ").capitalize() for name in names if name in varying}
-    effects = {name: f"Effect of {marker}" for name, marker in effect_columns(varying).items()}
-    columns = [
-        Column("Quantity", "label"),
-        Column("Mean", "mean", "g", "sd"),
-        Column("2.5%", "low", "g"),
-        Column("97.5%", "high", "g"),
-        Column("R-hat", "rhat", ".3f"),
-        Column("Effective samples", "ess", ",.0f"),
-    ]
-    rows = [found.get(name, {}) | {"label": label} for name, label in (labels | effects).items()]
-    note = f"{found['chains']} chains of {found['iterations']:,} iterations, {found['burn_in']:,} of them burn-in."
-    if correlation := number(found.get("expected_correlation"), ".4f"):
-        note += f" The values' expected correlation with those of an endless run is {correlation}."
-    caption = "A colour for each chain. Chains that agree overlap, and their shrink factor falls towards 1."
-    liveliest = sorted(effects, key=lambda name: -trace[name].std())[:_SHOWN_EFFECTS]
-    shown = labels | {name: effects[name] for name in liveliest}
-    charts = [Chart("chains", caption, partial(chain_figures.chains, trace, shown))] if shown else []
-    return [Table.of("Convergence", pd.DataFrame(rows), columns, note), *charts]

@@ -1,16 +1,14 @@
 """The report of `mate`."""
 
 from functools import partial
-from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
 
 from genomerit.report.content import Chart, Column, Page, Section, Table, number
+from genomerit.report.drawing import marks
+from genomerit.report.drawing.plot import BLUE, ORANGE, Axis, Mark, Panel, Plot
 from genomerit.report.run import Run, file_name, listed
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
 
 _PLANS = [
     Column("Plan", "plan"),
@@ -74,29 +72,23 @@ def page(run: Run) -> Page:
     )
 
 
-def _figure(run: Run) -> "Figure":
-    from genomerit.report import canvas
-
-    figure, ((left, right),) = canvas.panels(1, 2, 2.8)
+def _figure(run: Run) -> Plot:
     frontier, candidates, own = run.tables["frontier"], run.tables["contributions"], run.summary["list"]
     limit, rates = 100 * run.option("max_inbreeding_rate"), 100 * frontier["inbreeding_rate"]
     # The frontier runs on to a single pair of parents, far beyond any rate worth choosing.
     shown = rates.shift(fill_value=-np.inf) <= 4 * max(abs(limit), 100 * own["inbreeding_rate"], 0.25)
-    left.plot(rates[shown], frontier["gain"][shown], ".-", color=canvas.BLUE, label="Optimum contributions")
-    left.plot(100 * own["inbreeding_rate"], own["gain"], "o", color=canvas.ORANGE, label="The mating list")
-    left.axvline(limit, color=canvas.GREY, linewidth=0.8, linestyle="--")
-    left.set(xlabel="Rate of inbreeding (%)", ylabel="Gain over the candidates")
-    left.legend(loc="lower right", frameon=False, fontsize=8)
-    canvas.heading(left, "Gain against inbreeding")
-    for sex, label, colour in (
-        ("M", "Males", canvas.BLUE),
-        ("F", "Females", canvas.ORANGE),
-        ("", "Plants", canvas.BLUE),
-    ):
-        merit, shares = candidates.loc[candidates["sex"] == sex, ["merit", "contribution"]].to_numpy(float).T
-        if len(merit):
-            canvas.scatter(right, merit, 100 * shares, colour, label=label, size=4)
-    right.set(xlabel="Merit", ylabel="Contribution (%)")
-    right.legend(loc="upper left", frameon=False, fontsize=8, markerscale=2)
-    canvas.heading(right, "Candidates")
-    return figure
+    x, y = rates[shown].to_numpy(), frontier["gain"][shown].to_numpy()
+    plans = [
+        marks.upright(limit),
+        Mark("line", x, y, BLUE, 1.5, label="Optimum"),
+        Mark("dots", x, y, BLUE, 4),
+        Mark("dots", np.array([100 * own["inbreeding_rate"]]), np.array([own["gain"]]), ORANGE, 7, label="The list"),
+    ]
+    pairs = candidates[["merit"]].assign(share=100 * candidates["contribution"])
+    dots = [
+        marks.scatter(chosen, colour, label, 4)
+        for sex, label, colour in (("M", "Males", BLUE), ("F", "Females", ORANGE), ("", "Plants", BLUE))
+        if len(chosen := pairs[candidates["sex"] == sex])
+    ]
+    left = Panel(plans, Axis("Rate of inbreeding (%)"), Axis("Gain over the candidates"), "Gain against inbreeding")
+    return Plot([[left, Panel(dots, Axis("Merit"), Axis("Contribution (%)"), "Candidates")]], 200)

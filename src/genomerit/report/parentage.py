@@ -1,16 +1,15 @@
 """The report of `parentage`."""
 
 from functools import partial
-from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
 
+from genomerit.report import value_figures
 from genomerit.report.content import Chart, Column, Page, Section, Table, number
+from genomerit.report.drawing import marks
+from genomerit.report.drawing.plot import BLUE, GREY, ORANGE, Axis, Panel, Plot
 from genomerit.report.run import Run, file_name
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
 
 _ID = Column("Individual", "id")
 _COUNTS = ("recorded", "confirmed", "excluded", "untested", "proposed")
@@ -69,22 +68,14 @@ def _listing(title: str, rows: pd.DataFrame, columns: list[Column]) -> Table:
     return Table.of(title, rows, columns, "" if len(rows) else "None.")
 
 
-def _figure(table: pd.DataFrame, individuals: pd.DataFrame) -> "Figure":
-    from genomerit.report import canvas
-
-    figure, ((left, right),) = canvas.panels(1, 2, 2.6)
+def _figure(table: pd.DataFrame, individuals: pd.DataFrame) -> Plot:
     tested = table[table["panel_markers"].fillna(0) > 0]
     shares = 100 * tested["panel_conflicts"].to_numpy(float) / tested["panel_markers"].to_numpy(float)
     edges = np.linspace(0, max(shares.max(initial=0), 1), 61)
-    for verdict, colour in (("confirmed", canvas.BLUE), ("excluded", canvas.ORANGE), ("untested", canvas.GREY)):
-        if len(own := shares[tested["verdict"] == verdict]):
-            left.stairs(np.histogram(own, edges)[0], edges, fill=True, color=colour, alpha=0.75, label=verdict.title())
-    if len(tested):
-        left.set(yscale="log", ylim=(0.5, max(2 * len(tested), 10)))
-        left.yaxis.set_major_formatter("{x:,.0f}")
-        left.minorticks_off()
-        left.legend(fontsize=canvas.TEXT_SIZE, frameon=False)
-    left.set(xlabel="Conflicts, as % of the informative markers", ylabel="Recorded parents")
-    right.hist(individuals["inbreeding"].dropna(), 50, color=canvas.BLUE)
-    right.set(xlabel="Genomic inbreeding", ylabel="Individuals")
-    return figure
+    bars = [
+        marks.histogram(own, edges, colour, verdict.title())
+        for verdict, colour in (("confirmed", BLUE), ("excluded", ORANGE), ("untested", GREY))
+        if len(own := shares[tested["verdict"] == verdict])
+    ]
+    left = Panel(bars, Axis("Conflicts, as % of the informative markers"), marks.counted("Recorded parents", bars))
+    return Plot([[left, value_figures.spread(individuals["inbreeding"], "Genomic inbreeding")]], 187)

@@ -1,15 +1,12 @@
 """The report of `qc`."""
 
 from functools import partial
-from typing import TYPE_CHECKING
 
 import pandas as pd
 
 from genomerit.report.content import Chart, Column, Page, Section, Table
+from genomerit.report.quality_figure import quality_figure
 from genomerit.report.run import Run, listed
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
 
 _LIMITS = {
     "maf": "Least minor allele frequency",
@@ -25,21 +22,16 @@ def page(run: Run) -> Page:
     kept = [f"{own['kept'].sum():,} of {len(own):,}" for own in (samples, markers)]
     limits = {label: "off" if run.option(name) is None else f"{run.option(name):g}" for name, label in _LIMITS.items()}
     caption = "How each measure is spread, on a log scale. Dashed lines are the limits."
+    figure = partial(quality_figure, markers, samples, run.summary["options"])
     return Page(
         "Quality control",
         run.trust(run.warnings),
         f"Kept {kept[0]} individuals and {kept[1]} markers.",
         run.data_facts() | limits | {"Dropped chromosomes": listed(run.option("drop_chromosomes"))},
         [run.dropped()],
-        [Section("Measures", [Chart("qc", caption, partial(_figure, run)), _suspects(samples)])],
+        [Section("Measures", [Chart("qc", caption, figure), _suspects(samples)])],
         run.warnings,
     )
-
-
-def _figure(run: Run) -> "Figure":
-    from genomerit.report.quality_figure import quality_figure  # --no-plots never loads matplotlib
-
-    return quality_figure(run.tables["markers"], run.tables["samples"], run.summary["options"])
 
 
 def _suspects(samples: pd.DataFrame) -> Table:

@@ -1,15 +1,14 @@
 """The report of `rank`."""
 
 from functools import partial
-from typing import TYPE_CHECKING
 
 import pandas as pd
 
+from genomerit.report import value_figures
 from genomerit.report.content import Chart, Column, Page, Section, Table, number
+from genomerit.report.drawing import marks
+from genomerit.report.drawing.plot import BLUE, GREY, Axis, Panel, Plot
 from genomerit.report.run import Run, file_name
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
 
 _SHOWN = 25
 _ASSUMED = "Reliabilities and the genetic SD take the parts of the index to be uncorrelated, unless fitted jointly."
@@ -70,25 +69,12 @@ def _changes(run: Run) -> Section:
     return Section("Since the previous ranking", [text, *charts, *shown])
 
 
-def _spread(table: pd.DataFrame) -> "Figure":
-    from genomerit.report import canvas
-
-    figure, ((left, right),) = canvas.panels(1, 2, 2.4)
-    left.hist(table["index"], 40, color=canvas.BLUE)
-    left.set(xlabel="Index", ylabel="Individuals")
-    canvas.scatter(right, table["index"].to_numpy(), table["reliability"].to_numpy(), canvas.BLUE)
-    right.set(xlabel="Index", ylabel="Reliability", ylim=(0, 1))
-    return figure
+def _spread(table: pd.DataFrame) -> Plot:
+    right = Panel([marks.scatter(table[["index", "reliability"]], BLUE)], Axis("Index"), Axis("Reliability", (0, 1)))
+    return Plot([[value_figures.spread(table["index"], "Index"), right]], 172)
 
 
-def _movement(both: pd.DataFrame) -> "Figure":
-    from genomerit.report import canvas
-
-    figure, ((left, right),) = canvas.panels(1, 2, 2.4)
-    before, change = both["previous_index"].to_numpy(), both["index_change"].to_numpy()
-    canvas.scatter(left, before, both["index"].to_numpy(), canvas.BLUE)
-    left.axline((before[0], before[0]), slope=1, color=canvas.GREY, linewidth=1)
-    left.set(xlabel="Index before", ylabel="Index now")
-    right.hist(change, 40, color=canvas.BLUE)
-    right.set(xlabel="Change of index", ylabel="Individuals")
-    return figure
+def _movement(both: pd.DataFrame) -> Plot:
+    dots = marks.scatter(both[["previous_index", "index"]], BLUE)
+    left = Panel([dots, marks.diagonal(dots.x, GREY)], Axis("Index before"), Axis("Index now"))
+    return Plot([[left, value_figures.spread(both["index_change"], "Change of index")]], 172)

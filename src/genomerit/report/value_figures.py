@@ -4,70 +4,67 @@ from collections.abc import Iterable
 
 import numpy as np
 import pandas as pd
-from matplotlib.figure import Figure
 
-from genomerit.report import canvas
+from genomerit.report.drawing import marks
+from genomerit.report.drawing.plot import BLUE, ORANGE, PALE_BLUE, Axis, Mark, Panel, Plot, plain, text_width
 
 _MOST_MODELS = 40
 
 
 def _room_for(labels: Iterable[str]) -> float:
-    """In inches."""
-    return 0.5 + 0.065 * max(len(canvas.plain(own)) for own in labels)
+    return max(65, 24 + max(text_width(plain(own)) for own in labels))
 
 
-def estimates(variances: pd.DataFrame, values: pd.DataFrame, column: str, reliability: str) -> Figure:
+def estimates(variances: pd.DataFrame, values: pd.DataFrame, column: str, reliability: str) -> Plot:
     """Each term's share of the variance, beside the individuals' values."""
-    left = max(1.1, _room_for(variances["term"]))
-    figure, ((shares, spread),) = canvas.panels(1, 2, max(2.1, 0.2 * len(variances)), left=left)
-    canvas.intervals(shares, variances[["heritability", "heritability_se"]], variances["term"].tolist())
+    terms = variances["term"].tolist()
     lowest = min(0, variances["heritability"].min())  # a covariance's share may be negative
-    shares.set(xlim=(lowest - 0.02, 1.02), xlabel="Share of the variance")
-    canvas.heading(shares, "Heritabilities")
-    reliable = values[reliability].notna().any()
-    edges = np.histogram_bin_edges(values[column].dropna(), 40)
-    for label, chosen, colour in (
-        ("With records", values["records"] > 0, canvas.PALE_BLUE),
-        ("Candidates", values["records"] == 0, canvas.ORANGE),
-    ):
-        x, y = values.loc[chosen, [column, reliability]].to_numpy(float).T
-        if len(x) and reliable:
-            canvas.scatter(spread, x, y, colour, label=label)
-        elif len(x):
-            spread.stairs(np.histogram(x, edges)[0], edges, fill=True, color=colour, alpha=0.8, label=label)
-    spread.set(xlabel=column.replace("_", " ").capitalize(), ylabel="Reliability" if reliable else "Individuals")
-    spread.set_ylim(0, 1 if reliable else None)
-    spread.legend(loc="lower right", bbox_to_anchor=(1, 0.97), ncols=2, frameon=False, fontsize=8, markerscale=2)
-    canvas.heading(spread, "Individuals")
-    return figure
+    shares = Panel(
+        marks.intervals(variances[["heritability", "heritability_se"]]),
+        Axis("Share of the variance", (lowest - 0.02, 1.02)),
+        marks.listing(terms),
+        "Heritabilities",
+    )
+    groups = (
+        ("With records", values[values["records"] > 0], PALE_BLUE),
+        ("Candidates", values[values["records"] == 0], ORANGE),
+    )
+    if values[reliability].notna().any():
+        shown = [marks.scatter(own[[column, reliability]], hue, label) for label, own, hue in groups if len(own)]
+        up = Axis("Reliability", (0, 1))
+    else:
+        edges, up = marks.bin_edges(values[column].to_numpy(float), 40), Axis("Individuals", (0, None))
+        shown = [marks.histogram(own[column].to_numpy(), edges, hue, label) for label, own, hue in groups if len(own)]
+    spread = Panel(shown, Axis(column.replace("_", " ").capitalize()), up, "Individuals")
+    return Plot([[shares, spread]], max(150, 14 * len(terms)), _room_for(terms))
 
 
-def comparison(accuracy: pd.DataFrame, folds: pd.DataFrame) -> Figure:
+def comparison(accuracy: pd.DataFrame, folds: pd.DataFrame) -> Plot:
     """Each model's accuracy over those of its folds, and its paired difference from the baseline."""
-    best, paired = accuracy.head(_MOST_MODELS), len(accuracy) > 1 and accuracy["difference"].notna().any()
+    best = accuracy.head(_MOST_MODELS)
     models = best["model"].tolist()
-    left = _room_for(models)
-    figure, (grid,) = canvas.panels(1, 2 if paired else 1, max(1.0, 0.3 * len(best)), left=left, gaps=(0.4, 0))
-    rows = folds["model"].map({model: k for k, model in enumerate(models)})
-    canvas.dots(grid[0], folds["accuracy"].to_numpy(float), rows.to_numpy(float) + 0.25, canvas.PALE_BLUE, alpha=0.7)
-    canvas.intervals(grid[0], best[["accuracy", "accuracy_se"]], models)
-    canvas.heading(grid[0], "Accuracy" if len(best) == len(accuracy) else f"Accuracy of the best {len(best)} models")
-    grid[0].set_xlabel("Correlation with held-out records")
-    if paired:
-        canvas.intervals(grid[1], best[["difference", "difference_se"]])
-        grid[1].axvline(0, color=canvas.GREY, linewidth=0.8, linestyle="--")
-        grid[1].set_xlabel("On the same folds")
-        canvas.heading(grid[1], "Difference from the baseline")
-    return figure
+    rows = folds["model"].map({model: k for k, model in enumerate(models)}).to_numpy(float)
+    each_fold = Mark("dots", folds["accuracy"].to_numpy(float), rows + 0.25, PALE_BLUE, 3, 0.7)
+    title = "Accuracy" if len(best) == len(accuracy) else f"Accuracy of the best {len(best)} models"
+    shown = [each_fold, *marks.intervals(best[["accuracy", "accuracy_se"]])]
+    panels = [Panel(shown, Axis("Correlation with held-out records"), marks.listing(models), title)]
+    if len(accuracy) > 1 and accuracy["difference"].notna().any():
+        shown = [marks.upright(0), *marks.intervals(best[["difference", "difference_se"]])]
+        unnamed = marks.listing(models, named=False)
+        panels.append(Panel(shown, Axis("On the same folds"), unnamed, "Difference from the baseline"))
+    return Plot([panels], max(72, 22 * len(best)), _room_for(models), (29, 0))
 
 
-def agreement(pairs: dict[str, pd.DataFrame], xlabel: str, ylabel: str) -> Figure:
+def agreement(pairs: dict[str, pd.DataFrame], xlabel: str, ylabel: str) -> Plot:
     """For each named frame, its second column against its first, and the line on which they would be equal."""
-    figure, (grid,) = canvas.panels(1, len(pairs), 2.8)
-    for axes, (name, frame) in zip(grid, pairs.items(), strict=True):
-        x, y = frame.to_numpy(float).T
-        canvas.scatter(axes, x, y, canvas.BLUE)
-        axes.plot([x.min(), x.max()], [x.min(), x.max()], color=canvas.ORANGE, linewidth=1.2)
-        axes.set(xlabel=xlabel, ylabel=ylabel)
-        canvas.heading(axes, name)
-    return figure
+    panels = []
+    for name, frame in pairs.items():
+        dots = marks.scatter(frame, BLUE)
+        panels.append(Panel([dots, marks.diagonal(dots.x, ORANGE)], Axis(xlabel), Axis(ylabel), plain(name, 80)))
+    return Plot([panels], 200)
+
+
+def spread(values: "pd.Series[float]", label: str) -> Panel:
+    """A histogram of individuals."""
+    numbers = values.to_numpy(float, na_value=np.nan)
+    return Panel([marks.histogram(numbers, marks.bin_edges(numbers, 40))], Axis(label), Axis("Individuals", (0, None)))

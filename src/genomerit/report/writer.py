@@ -1,27 +1,17 @@
 """A page as one HTML file that needs nothing else, and its figures as PNG files."""
 
 import base64
-import io
 import re
-import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from importlib.resources import files
 from pathlib import Path
-from typing import TYPE_CHECKING
-
-import jinja2
 
 from genomerit.formats import folder
-from genomerit.report.content import Chart, Page, Table
-from genomerit.version import __version__
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
+from genomerit.report.content import Chart, Page
+from genomerit.report.drawing.svg import as_svg
+from genomerit.report.markup import as_html
 
 _DRAWN_SECTIONS, _PICTURE_BYTES = 6, 3_500_000
-_STYLE = {"svg.fonttype": "none", "svg.hashsalt": "genomerit", "svg.image_inline": True, "savefig.bbox": None}
-_SVG_METADATA = dict.fromkeys(("Creator", "Date", "Format", "Type"))
 
 Complain = Callable[[str], None]
 
@@ -45,22 +35,12 @@ def surviving(what: str, complain: Complain) -> Iterator[None]:
         complain(f"{what} could not be made ({type(error).__name__}: {error}). The tables are not affected.")
 
 
-def _rendered(draw: Callable[[], "Figure"], kind: str) -> bytes:
-    import matplotlib
-
-    with matplotlib.rc_context(), warnings.catch_warnings(), io.BytesIO() as stream:
-        matplotlib.rcParams.update(_STYLE | {"text.usetex": False, "text.parse_math": True})  # type: ignore[arg-type]
-        warnings.filterwarnings(
-            "ignore", "Glyph .* missing|Matplotlib currently does not support"
-        )  # a browser has more
-        draw().savefig(stream, format=kind, dpi="figure", metadata=_SVG_METADATA if kind == "svg" else None)
-        return stream.getvalue()
-
-
 def write_pngs(page: Page, place: Path, complain: Complain) -> None:
+    from genomerit.report.drawing.png import write_png
+
     for name, chart in named_charts(page).items():
         with surviving(f"{name}.png", complain), folder.writing_file(place / f"{name}.png") as path:
-            path.write_bytes(_rendered(chart.draw, "png"))
+            write_png(chart.draw(), path)
 
 
 def write_page(page: Page, path: Path, complain: Complain, figures: bool = True) -> None:
@@ -69,11 +49,8 @@ def write_page(page: Page, path: Path, complain: Complain, figures: bool = True)
     for section in page.sections[: _DRAWN_SECTIONS if figures else 0]:
         for chart in section.charts:
             with surviving(f"The report's figure {chart.name!r}", complain):
-                encoded = base64.b64encode(_rendered(chart.draw, "svg")).decode()
+                encoded = base64.b64encode(as_svg(chart.draw())).decode()
                 if len(encoded) + sum(map(len, pictures.values())) <= _PICTURE_BYTES:
                     pictures[chart] = encoded
-    environment = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True)
-    environment.tests |= {"table": lambda part: isinstance(part, Table), "chart": lambda part: isinstance(part, Chart)}
-    template = environment.from_string(files(__package__).joinpath("page.html").read_text(encoding="utf-8"))
     with folder.writing_file(path) as partial:
-        partial.write_text(template.render(page=page, pictures=pictures, version=__version__), "utf-8", "replace")
+        partial.write_text(as_html(page, pictures), "utf-8", "replace")

@@ -77,6 +77,7 @@ class Results:
 
     def figures(self, trait: str | None = None, chromosome: str | int | None = None) -> dict[str, "Figure"]:
         """The report's matplotlib figures by name, for all traits or one, and for the genome or one chromosome."""
+        from genomerit.report.drawing.editable import as_figure
         from genomerit.report.writer import named_charts
 
         page = self.page(None if chromosome is None else str(chromosome))
@@ -86,7 +87,7 @@ class Results:
                     f"These results have no trait {trait!r}. {did_you_mean(trait, self.summary['traits'])}"
                 )
             page = replace(page, sections=[own for own in page.sections if own.title == trait])
-        return {name: chart.draw() for name, chart in named_charts(page).items()}
+        return {name: as_figure(chart.draw()) for name, chart in named_charts(page).items()}
 
     def write_report(self, file: PathLike) -> None:
         """Write the page alone. A figure that cannot be drawn is left out, with a line in the log."""
