@@ -6,12 +6,13 @@ from typing import NamedTuple, Protocol
 import numpy as np
 
 from genomerit.compute import dense, executor
+from genomerit.compute.absorption import Levels
 from genomerit.compute.arrays import Array, Floats, Indexes, sums_at
 from genomerit.compute.jit import kernel, summing_kernel
 from genomerit.compute.resources import require_memory
 
 _IDENTITY = np.empty((0, 0))
-_ROWS_A_PIECE = 512
+_ROWS_A_PIECE, _ROWS_A_STRIP = 512, 64
 
 Side = tuple[int, Array, Floats]
 """A Z with one entry in each of a run of rows: the first row, then each row's column (unsigned) and loading."""
@@ -36,6 +37,8 @@ class Parts(NamedTuple):
     pairs: Sequence[Pair]
     ones: tuple[Indexes, Indexes, Indexes]
     """The rows, columns and parameters of the Vₖ that have at most one entry a row, of 1."""
+    levels: Levels | None = None
+    """If any are given, V, L and the vectors that L solves for are those of the contrasts within them."""
 
 
 class Covariance(Protocol):
@@ -66,11 +69,11 @@ Holder = Callable[[Parts, bool], Covariance]
 
 @kernel
 def _add_pair(matrix: Floats, left: Side, right: Side, variance: float, top: int, bottom: int, out: Array) -> None:
-    """Adds to some rows of the lower triangle."""
+    """Adds to some rows of the lower triangle, which are all that `out` has."""
     first_row, row_levels, row_loadings = left
     first_column, levels, loadings = right
     for row in range(max(top, first_row, first_column), min(bottom, first_row + len(row_levels))):
-        target = out[row, first_column : min(row + 1, first_column + len(levels))]
+        target = out[row - top, first_column : min(row + 1, first_column + len(levels))]
         level, own = row_levels[row - first_row], variance * row_loadings[row - first_row]
         if len(matrix):
             source = matrix[level]
@@ -88,7 +91,7 @@ def _trace(matrix: Floats, left: Side, right: Side, top: int, bottom: int, lower
     first_column, levels, loadings = right
     total = 0.0
     for row in range(max(top, first_row, first_column), min(bottom, first_row + len(row_levels))):
-        other = lower[row, first_column : min(row, first_column + len(levels))]
+        other = lower[row - top, first_column : min(row, first_column + len(levels))]
         level, part = row_levels[row - first_row], 0.0
         if len(matrix):
             source = matrix[level]
@@ -100,7 +103,7 @@ def _trace(matrix: Floats, left: Side, right: Side, top: int, bottom: int, lower
         if len(other) < len(levels):
             last = levels[len(other)]
             entry = matrix[level, last] if len(matrix) else 1.0 * (level == last)
-            part += lower[row, row] * loadings[len(other)] * entry / 2
+            part += lower[row - top, row] * loadings[len(other)] * entry / 2
         total += 2 * row_loadings[row - first_row] * part
     return total
 
@@ -119,28 +122,53 @@ def _by_rows(matrix: Floats | None) -> Floats:
 
 
 class InPlace:
-    """On the processor, in one array."""
+    """On the processor, in one array. Rows are taken in the levels' order, and become contrasts a strip at a time."""
 
     def __init__(self, parts: Parts, rough: bool) -> None:
-        self._rows, self._ones = parts.rows, parts.ones
-        self._pairs = [(own.parameter, (_by_rows(own.matrix), own.left, own.right)) for own in parts.pairs]
-        self._pieces = executor.spans(self._rows, _ROWS_A_PIECE)[::-1]
+        self._levels = parts.levels or Levels.none(parts.rows)
+        self._places = np.argsort(self._levels.order)
+        self._pairs = [
+            (own.parameter, (_by_rows(own.matrix), self._ordered(own.left), self._ordered(own.right)))
+            for own in parts.pairs
+        ]
+        ones = np.array([self._places[parts.ones[0]], self._places[parts.ones[1]], parts.ones[2]])
+        ones = ones[:, ones[0] >= ones[1]]
+        self._ones = ones[:, np.argsort(ones[0], kind="stable")]
+        self._pieces = self._levels.pieces(_ROWS_A_STRIP if self._levels.count else _ROWS_A_PIECE)[::-1]
+        self._rows = parts.rows - self._levels.count
         self.buffer: Array = np.zeros((self._rows, self._rows), np.float32 if rough else np.float64)
         """Its lower triangle holds V after `assemble`, L after `factor`, and V⁻¹ − lost @ lostᵀ after `traces`."""
+
+    def _ordered(self, side: Side) -> Side:
+        first, levels, loadings = side
+        if not (self._levels.count and len(levels)):
+            return side
+        places = self._places[first : first + len(levels)]
+        first, size = int(places.min()), int(np.ptp(places)) + 1
+        moved_levels, moved_loadings = np.zeros(size, levels.dtype), np.zeros(size)
+        moved_levels[places - first], moved_loadings[places - first] = levels, loadings
+        return first, moved_levels, moved_loadings
+
+    def _ones_in(self, rows: slice) -> Indexes:
+        return self._ones[:, slice(*np.searchsorted(self._ones[0], [rows.start, rows.stop]))]
 
     def related(self, matrix: Floats, vectors: Floats) -> Floats:
         return dense.multiply(matrix.T, vectors)
 
     def assemble(self, variances: Floats) -> None:
         def work(rows: slice) -> None:
-            self.buffer[rows, : rows.stop] = 0
+            shape = rows.stop - rows.start, rows.stop
+            strip = np.empty(shape, self.buffer.dtype) if self._levels.count else self.buffer[rows]
+            strip[:, : rows.stop] = 0
             for parameter, arrays in self._pairs:
                 if variances[parameter]:
-                    _add_pair(*arrays, variances[parameter], rows.start, rows.stop, self.buffer)
+                    _add_pair(*arrays, variances[parameter], rows.start, rows.stop, strip)
+            own, columns, parameters = self._ones_in(rows)
+            strip[own - rows.start, columns] += variances[parameters]
+            if self._levels.count:
+                self._levels.store(strip, rows, self.buffer)
 
         executor.run(work, self._pieces)
-        rows, columns, parameters = self._ones
-        self.buffer[rows, columns] += variances[parameters] * (rows >= columns)
 
     def factor(self, variances: Floats) -> float | None:
         self.assemble(variances)
@@ -153,23 +181,28 @@ class InPlace:
         dense.invert_in_place(self.buffer)
         dense.subtract_outer_in_place(self.buffer, lost)
 
-        def work(rows: slice) -> list[float]:
-            return [_trace(*arrays, rows.start, rows.stop, self.buffer) for _, arrays in self._pairs]
+        def work(rows: slice) -> Floats:
+            strip = self._levels.fetch(self.buffer, rows) if self._levels.count else self.buffer[rows]
+            own, columns, parameters = self._ones_in(rows)
+            traces = sums_at(parameters, strip[own - rows.start, columns] * (1 + (own > columns)), count)
+            for parameter, arrays in self._pairs:
+                traces[parameter] += _trace(*arrays, rows.start, rows.stop, strip)
+            return traces
 
-        rows, columns, parameters = self._ones
-        of_pairs = np.sum(executor.run(work, self._pieces), axis=0)
-        of_ones = self.buffer[np.maximum(rows, columns), np.minimum(rows, columns)]
-        return sums_at(np.append([own for own, _ in self._pairs], parameters), np.append(of_pairs, of_ones))
+        count = max([int(self._ones[2].max()), *(own for own, _ in self._pairs)]) + 1
+        return np.asarray(np.sum(executor.run(work, self._pieces), axis=0))
 
     def inner_products(self, columns: Sequence[Columns], basis: Array) -> Floats:
-        gathered = np.zeros((len(columns[0][2]), len(columns), self._rows), self.buffer.dtype)
-        for a, own in enumerate(columns):
-            _gather_columns(*own, a, gathered)
-        solved = dense.solve_factor(self.buffer, gathered.reshape(-1, self._rows).T, overwrite=True)
+        shape = len(columns[0][2]), len(columns)
+        gathered = np.zeros((*shape, len(self._places)), self.buffer.dtype)
+        for a, (matrix, side, chosen) in enumerate(columns):
+            _gather_columns(matrix, self._ordered(side), chosen, a, gathered)
+        gathered = self._levels.contrast_columns(gathered.reshape(-1, len(self._places)))
+        solved = dense.solve_factor(self.buffer, gathered.T, overwrite=True)
         lost = dense.multiply(basis.T, solved)
         for piece in executor.spans(solved.shape[1], _ROWS_A_PIECE):
             solved[:, piece] -= dense.multiply(basis, lost[:, piece])
-        halves, products = solved.T.reshape(gathered.shape), np.empty((len(gathered), len(columns), len(columns)))
+        halves, products = solved.T.reshape(*shape, -1), np.empty((*shape, len(columns)))
         for product, half in zip(products, halves, strict=True):
             exact = half.astype(np.float64, copy=False)
             product[:] = dense.multiply(exact, exact.T)

@@ -38,7 +38,7 @@ class Backend(Protocol):
     def move_to(self, variances: Floats) -> float | None:
         """log|V| + log|XᵀV⁻¹X| at these variances, or None if V is not positive definite there.
 
-        X is `system.fixed.matrix`. A backend without an exact value gives NaN, and steps are then judged by the score.
+        X is as `system.fixed` holds it. A backend without an exact value gives NaN, and the score then judges steps.
         """
 
     def project(self, vectors: Floats) -> Floats:

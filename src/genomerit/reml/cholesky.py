@@ -40,7 +40,7 @@ def parts_of(system: System) -> Parts:
         for own in system.random
         for a, b, parameter in own.pairs
     ]
-    return Parts(len(system.y), pairs, system.residual_entries)
+    return Parts(len(system.y), pairs, system.residual_entries, system.basis.levels)
 
 
 class CholeskyBackend(WhitenedBackend):
@@ -48,7 +48,7 @@ class CholeskyBackend(WhitenedBackend):
 
     def __init__(self, system: System, large: bool | None = None, holder: Holder = InPlace) -> None:
         system = recorded_only(system)
-        self.large = len(system.y) > LARGE_ROWS if large is None else large
+        self.large = len(system.y) - system.basis.levels.count > LARGE_ROWS if large is None else large
         self.tolerance = _LARGE_TOLERANCE if self.large else EXACT_TOLERANCE
         self.covariance = holder(parts_of(system), self.large)
         super().__init__(replace(system, random=tuple(map(self._with_held_product, system.random))))
@@ -56,7 +56,7 @@ class CholeskyBackend(WhitenedBackend):
     @classmethod
     def of(cls, problems: Sequence[Problem], large: bool | None = None, holder: Holder = InPlace) -> Self:
         build_matrices(problems)
-        return cls(standardised(problems), large, holder)
+        return cls(standardised(problems, largest="cheapest" if holder is InPlace else "dense"), large, holder)
 
     def _with_held_product(self, structure: Structure) -> Structure:
         matrix = structure.term.dense()

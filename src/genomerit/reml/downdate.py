@@ -11,7 +11,6 @@ from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
-from scipy import linalg
 
 from genomerit.compute import dense
 from genomerit.compute.arrays import Array, Floats, Indexes, Mask
@@ -20,6 +19,7 @@ from genomerit.reml.cholesky import CholeskyBackend, parts_of
 from genomerit.reml.system import System
 
 _IMPLIED_RESIDUAL = 0.1
+_REDUNDANT = 1e-11  # of a record's sum of squares
 
 
 def _symmetric(lower: Array) -> Array:
@@ -48,7 +48,11 @@ class WholeInverse:
         if backend.move_to(variances) is None:
             return None
         traces, residual = backend.traces(), len(variances) - 1
-        projector, sandwiches = _symmetric(held.buffer), {}
+        projector, sandwiches, levels = _symmetric(held.buffer), {}, system.basis.levels
+
+        def over_records(matrix: Array) -> Array:
+            return levels.spread(levels.spread(matrix).T) if levels.count else matrix
+
         # The implied trace is divided by its variance, so that must be large. The residual's sandwich is the cheapest.
         implied = np.append(variances[:-1], _IMPLIED_RESIDUAL * variances[-1]).argmax()
         for k in [k for k in range(len(variances)) if k != implied]:
@@ -56,8 +60,8 @@ class WholeInverse:
             if k != residual:
                 held.assemble(np.eye(len(variances))[k])
                 image = dense.multiply(_symmetric(held.buffer), projector)
-            sandwiches[k] = dense.multiply(projector, image).T
-        return cls(system, variances, projector, traces, sandwiches)
+            sandwiches[k] = over_records(dense.multiply(projector, image).T)
+        return cls(system, variances, over_records(projector), traces, sandwiches)
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,6 +71,7 @@ class Downdate:
     whole: WholeInverse
     kept: Indexes
     held: Indexes
+    """The others, but for those that the fixed effects fit exactly once these are left out."""
     factor: Array
     """Of S."""
     held_rows: Array
@@ -78,12 +83,17 @@ class Downdate:
     @classmethod
     def of(cls, whole: WholeInverse, fold: System, training: Mask) -> Self | None:
         held = np.flatnonzero(~training)
+        if fold.fixed.columns < whole.system.fixed.columns:  # some fixed effects have only held-out records
+            basis = whole.system.basis
+            levels = basis.levels.basis[held]
+            left = np.eye(len(held)) - (levels @ levels.T).toarray(order="C")
+            dense.subtract_outer_in_place(left, basis.matrix[held])
+            independent = dense.pivoted_factor(left, _REDUNDANT)[1][: whole.system.contrasts - fold.contrasts]
+            if not 0 < len(independent) == whole.system.contrasts - fold.contrasts:
+                return None
+            held = held[np.sort(independent)]
         rows = whole.projector[held]
         factor = np.ascontiguousarray(rows[:, held], np.float64)
-        if lost := len(whole.system.column_units) - len(fold.column_units):
-            # Fixed effects that only held-out records have are null vectors of S, and of P·ₜ, so any filling will do.
-            null = linalg.svd(whole.system.basis.matrix[held], full_matrices=False)[0][:, :lost]
-            factor += factor.diagonal().max() * dense.multiply(null, null.T)
         if not dense.factor_in_place(factor):
             return None
         gains = whole.system.variance_units / fold.variance_units

@@ -1,5 +1,6 @@
-"""The weighted X of a system: a dense orthonormal basis, or the sparse design itself where that would be too large."""
+"""The weighted X of a system: an orthonormal basis, or for the sparse equations the design itself."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Self
 
@@ -7,56 +8,99 @@ import numpy as np
 from scipy import sparse
 
 from genomerit.compute import dense
-from genomerit.compute.arrays import Floats
+from genomerit.compute.absorption import Levels, absorbable
+from genomerit.compute.arrays import Floats, Indexes, offsets_of
 from genomerit.errors import InputError
 from genomerit.model.least_squares import LeastSquares
 
 
+def absorbed_columns(designs: Sequence[sparse.csr_array]) -> Indexes:
+    """Of the block-diagonal X: each trait's largest factor, if it is large."""
+    starts = offsets_of(np.array([own.shape[1] for own in designs]))
+    return np.concatenate([start + absorbable(own) for start, own in zip(starts, designs, strict=False)])
+
+
 @dataclass(frozen=True, eq=False)
 class Basis:
+    """Q = [levels.basis, matrix] spans X. Only the columns beyond the absorbed factor's are dense."""
+
+    levels: Levels
     matrix: Floats
-    factor: Floats
-    """L, where the weighted X is matrix @ Lᵀ. Any further columns of `matrix` have no part in b."""
+    from_levels: sparse.csc_array
+    from_matrix: Floats
+    """Side by side, these two turn coefficients of Q into b."""
+    log_scale: float
+    """log|XᵀV⁻¹X| less the same for Q."""
 
     @classmethod
-    def of(cls, design: sparse.csr_array, subject: str) -> Self:
-        factor = np.ascontiguousarray((design.T @ design).toarray())
+    def of(cls, design: sparse.csr_array, roots: Floats, absorbed: Indexes, subject: str) -> Self:
+        """The design is unweighted, and its `absorbed` columns are indicators that share no row."""
+        others, levels = np.delete(np.arange(design.shape[1]), absorbed), Levels.of(design, absorbed, roots)
+        rest, shared = (design[:, others] if levels.count else design).toarray(), np.empty((0, len(others)))
+        rest *= roots[:, None]
+        if levels.count:
+            shared = levels.basis.T @ rest
+            rest -= levels.basis @ shared
+        factor = dense.cross_product(rest)
         if not dense.factor_in_place(factor):
             raise InputError(
                 f"The fixed effects of {subject} cannot be told apart in these records. "
                 "Leave out a factor or covariate that nearly repeats others, or make the weights less extreme."
             )
-        return cls(dense.solve_factor(factor, design.toarray().T, overwrite=True).T, factor)
+        matrix = dense.solve_factor(factor, rest.T, overwrite=True).T
+        from_matrix = np.empty((design.shape[1], len(others)))
+        from_matrix[others] = dense.solve_factor(factor, np.eye(len(others)), transposed=True)
+        from_matrix[absorbed] = -shared @ from_matrix[others] / levels.norms[:, None]
+        entries = 1 / levels.norms, absorbed, np.arange(levels.count + 1)
+        from_levels = sparse.csc_array(entries, shape=(design.shape[1], levels.count))
+        log_scale = dense.log_determinant(factor) + 2 * float(np.log(levels.norms).sum())
+        return cls(levels, matrix, from_levels, from_matrix, log_scale)
 
     @property
-    def log_scale(self) -> float:
-        """log|XᵀV⁻¹X| less the same for `matrix`."""
-        return dense.log_determinant(self.factor)
+    def columns(self) -> int:
+        return self.levels.count + int(self.matrix.shape[1])
 
     def without(self, vectors: Floats) -> Floats:
-        return vectors - dense.multiply(self.matrix, dense.multiply(self.matrix.T, vectors))
+        left = vectors - dense.multiply(self.matrix, dense.multiply(self.matrix.T, vectors))
+        if self.levels.count:
+            left -= self.levels.basis @ (self.levels.basis.T @ vectors)
+        return left
 
-    def coefficients(self, vector: Floats) -> Floats:
+    def coordinates(self, vectors: Floats) -> Floats:
+        """Qᵀ @ vectors."""
+        found = dense.multiply(self.matrix.T, vectors)
+        return np.concatenate([self.levels.basis.T @ vectors, found]) if self.levels.count else found
+
+    def coefficients(self, vectors: Floats) -> Floats:
         """The b whose Xb is nearest."""
-        return dense.solve_factor(
-            self.factor, dense.multiply(self.matrix.T, vector)[: len(self.factor)], transposed=True
-        )
+        of_levels, of_matrix = np.split(self.coordinates(vectors), [self.levels.count])
+        return np.asarray(self.from_levels @ of_levels + dense.multiply(self.from_matrix, of_matrix))
 
-    def restated(self, combinations: sparse.csr_array) -> Floats:
-        """(columns, combinations): combinations of b, as combinations of the coefficients of `matrix`."""
-        restated = dense.solve_factor(self.factor, combinations.toarray().T)
-        return np.pad(restated, ((0, self.matrix.shape[1] - len(self.factor)), (0, 0)))
+    def restated(self, combinations: sparse.csr_array) -> tuple[sparse.csr_array, Floats]:
+        """Combinations of b, a row each, as combinations of the coefficients of the levels and of `matrix`."""
+        return sparse.csr_array(combinations @ self.from_levels), np.asarray(combinations @ self.from_matrix)
+
+    def estimators(self, combinations: sparse.csr_array) -> Floats:
+        """X(XᵀX)⁻¹Lᵀ: the weights on the rows that give least-squares estimates of a few combinations of b."""
+        of_levels, of_matrix = self.restated(combinations)
+        return np.asarray(self.levels.basis @ of_levels.toarray().T + dense.multiply(self.matrix, of_matrix.T))
+
+    def plain_variances(self, combinations: sparse.csr_array) -> Floats:
+        """diag(L(XᵀX)⁻¹Lᵀ)."""
+        of_levels, of_matrix = self.restated(combinations)
+        return np.asarray(of_levels.power(2).sum(axis=1) + np.sum(of_matrix**2, axis=1))
 
 
 class SparseDesign:
     log_scale = 0.0
 
-    def __init__(self, design: sparse.csr_array) -> None:
-        self.matrix = design
-        self._least_squares = LeastSquares(design, np.ones(design.shape[0]))
+    def __init__(self, design: sparse.csr_array, roots: Floats) -> None:
+        self.matrix = sparse.csr_array(sparse.diags_array(roots) @ design)
+        self.columns = int(design.shape[1])
+        self._least_squares = LeastSquares(self.matrix, np.ones(design.shape[0]))
 
     def without(self, vectors: Floats) -> Floats:
         return np.asarray(vectors - self.matrix @ self.coefficients(vectors))
 
-    def coefficients(self, vector: Floats) -> Floats:
-        return self._least_squares.solve(vector)
+    def coefficients(self, vectors: Floats) -> Floats:
+        return self._least_squares.solve(vectors)

@@ -30,6 +30,7 @@ LARGE_JOB, LEAST_ROWS = 1e11, 1000
 
 _ROWS_A_PIECE = 64
 _FOLDS_TO_SHARE = 8  # fewer do not repay the products that downdating needs
+_MOST_ABSORBED = 0.25  # levels a record, beyond which a fold's own V is too small to repay them
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,7 +65,7 @@ class FoldSolver:
         self, problem: Problem, training: Mask, known: Mapping[str, float] | None, tested: Indexes, reliable: bool
     ) -> SubsetFit:
         """`problem` holds the `training` records, in their order. `reliable` asks for reliabilities."""
-        system, rows = standardised([problem]), len(self._system.y)
+        system, rows = standardised([problem], largest="cheapest"), len(self._system.y)
         large = rows > LEAST_ROWS and self.folds * rows**3 > LARGE_JOB
         if large and known is None and problem.variance_names == self.problem.variance_names:
             gains = self._system.variance_units / system.variance_units
@@ -84,7 +85,7 @@ class FoldSolver:
     @cached_property
     def _system(self) -> System:
         build_matrices([self.problem])
-        return recorded_only(standardised([self.problem]))
+        return recorded_only(standardised([self.problem], largest="cheapest"))
 
     @cached_property
     def _variances(self) -> Floats:
@@ -94,10 +95,13 @@ class FoldSolver:
 
     @cached_property
     def _shared(self) -> tuple[WholeInverse, Probes] | None:
-        if self.folds < _FOLDS_TO_SHARE or WholeInverse.bytes_needed(self._system) > spare_memory():
+        system = self._system
+        if self.folds < _FOLDS_TO_SHARE or system.basis.levels.count > _MOST_ABSORBED * len(system.y):
             return None
-        inverse = WholeInverse.of(self._system, self._variances)
-        return None if inverse is None else (inverse, Probes.of(self._system))
+        if WholeInverse.bytes_needed(system) > spare_memory():
+            return None
+        inverse = WholeInverse.of(system, self._variances)
+        return None if inverse is None else (inverse, Probes.of(system))
 
 
 def _rows_times(matrix: Floats, rows: Indexes, vector: Floats) -> Floats:

@@ -78,7 +78,7 @@ class RotatedBackend(WhitenedBackend):
         values, fixed = self._rotation.eigenvalues, np.split(self._fixed_part(), len(self._factors))
         precisions = 1 / (np.outer(self._ratios, values) + 1)
         flat = np.array([own.ravel() for own in fixed])
-        related = np.array([self._rotation.apply(own).ravel() for own in fixed])
+        related = np.array([(self._rotation.tridiagonal @ own).ravel() for own in fixed])
         genetic = self._unmixed(np.sum(precisions * values, axis=1)) - dense.multiply(flat, related.T)
         residual = self._unmixed(precisions.sum(axis=1)) - dense.multiply(flat, flat.T)
         parameters = np.array([self._random.parameters, self.system.residual.parameters])

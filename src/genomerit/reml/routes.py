@@ -3,8 +3,6 @@
 from collections.abc import Sequence
 from functools import partial
 
-import numpy as np
-
 from genomerit.compute.resources import spare_memory
 from genomerit.model.problem import Problem
 from genomerit.reml.backend import Backend, Solver
@@ -12,6 +10,7 @@ from genomerit.reml.cholesky import CholeskyBackend, buffer_bytes
 from genomerit.reml.recorded import HeldWhole, build_matrices, held_levels
 from genomerit.reml.rotated import RotatedBackend
 from genomerit.reml.rotation import Rotation, is_one_kernel
+from genomerit.reml.standardise import shape_of
 from genomerit.terms.kernel import KernelTerm
 from genomerit.terms.term import GenomicTerm, Term
 
@@ -58,24 +57,14 @@ def memory_needed(*problems: Problem) -> int:
     """Bytes that one model takes beside the Ks: V or U, X's basis and a piece of the reliabilities."""
     if rotation := _joint_rotation(problems):
         return rotation.bytes_needed(problems)
-    rows, records = condensed_rows(problems), sum(len(own.y) for own in problems)
-    columns, effects = sum(int(own.design.shape[1]) for own in problems), sum(len(own.effects) for own in problems)
-    return buffer_bytes(rows) + 8 * records * 4 * columns + 8 * rows * 1024 * min(effects, 4)
+    (rows, columns, released), effects = shape_of(problems), sum(len(own.effects) for own in problems)
+    tallest = rows + columns if released else sum(len(own.y) for own in problems)
+    return buffer_bytes(rows) + 8 * tallest * 4 * columns + 8 * rows * 1024 * min(effects, 4)
 
 
 def matrix_sizes(problems: Sequence[Problem]) -> dict[Term, int]:
     """The rows of each K that a direct backend holds."""
     return {term: len(levels) for term, levels in held_levels(problems).items()}
-
-
-def condensed_rows(problems: Sequence[Problem]) -> int:
-    """Of V."""
-    problem, records = problems[0], sum(len(own.y) for own in problems)
-    if len(problems) > 1:
-        return records
-    codes = [problem.environments.codes] if problem.environments else []
-    cells = np.unique([*(own.levels for own in problem.effects), *codes], axis=1).shape[1]
-    return min(records, int(cells + (problem.design.shape[1] + 1) * len(problem.residual_names)))
 
 
 def _joint_rotation(problems: Sequence[Problem]) -> Rotation | None:

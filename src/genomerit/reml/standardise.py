@@ -6,45 +6,53 @@ traits, the weights or the covariates.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from itertools import pairwise
+from dataclasses import replace
+from typing import Literal
 
 import numpy as np
-from scipy import linalg, sparse
+from scipy import sparse
 
+from genomerit.compute.absorption import Levels
 from genomerit.compute.arrays import Floats, Indexes, offsets_of
 from genomerit.errors import InputError, some
 from genomerit.model.problem import RESIDUAL, Problem, RandomEffect
-from genomerit.reml.fixed_part import Basis, SparseDesign
+from genomerit.reml.condensing import Rows, Shape, cheapest_shape, condensed, runs_of
+from genomerit.reml.fixed_part import Basis, SparseDesign, absorbed_columns
 from genomerit.reml.structure import Parameter, Slot, Structure
 from genomerit.reml.system import System
 from genomerit.terms.term import GroupTerm
 
-
-@dataclass(frozen=True, eq=False)
-class _Rows:
-    """One trait's rows, in a run for each environment."""
-
-    roots: Floats
-    """Of the weights, where the usual one is 1."""
-    levels: Indexes
-    """(effects, rows)."""
-    runs: list[slice]
+LargestFactor = Literal["absorbed", "cheapest", "dense"]
+"""Absorbed, it never takes an array of rows × levels. The cheapest way for a factored V may release it."""
 
 
-def standardised(problems: Sequence[Problem], sparse_design: bool = False) -> System:
+def shape_of(problems: Sequence[Problem], largest: Literal["cheapest", "dense"] = "cheapest") -> Shape:
+    problems = list(map(_in_runs, problems))
+    absorbed, (rows, columns) = _absorbed(problems, largest), _shapes(problems).sum(axis=1)
+    if len(problems) > 1:
+        return Shape(int(rows) - len(absorbed), int(columns) - len(absorbed))
+    own = _rows_of(problems[0], 1.0)
+    return cheapest_shape(own, Levels.of(problems[0].design, absorbed, own.roots), int(columns))
+
+
+def standardised(
+    problems: Sequence[Problem], sparse_design: bool = False, largest: LargestFactor = "absorbed"
+) -> System:
     """With `sparse_design`, X stays sparse and each row stays a record, so memory is linear in the records."""
     if len(problems) > 1 and any(own.environments for own in problems):
         raise InputError("--joint and --environment cannot be used together. Fit the traits one at a time.")
-    orders = [np.argsort(own.environments.codes, kind="stable") if own.environments else None for own in problems]
-    problems = [own if order is None else _reordered(own, order) for own, order in zip(problems, orders, strict=True)]
+    problems = list(map(_in_runs, problems))
     usual_weights = np.array([np.exp(np.log(own.weights).mean()) for own in problems])
     traits = [_rows_of(own, usual) for own, usual in zip(problems, usual_weights, strict=True)]
-    roots = np.concatenate([own.roots for own in traits])
-    design = sparse.csr_array(sparse.diags_array(roots) @ sparse.block_diag([own.design for own in problems], "csr"))
-    fixed = SparseDesign(design) if sparse_design else Basis.of(design, some([own.trait for own in problems]))
+    roots, designs = np.concatenate([own.roots for own in traits]), [own.design for own in problems]
+    design = sparse.csr_array(sparse.block_diag(designs, "csr")) if len(designs) > 1 else designs[0]
+    fixed: Basis | SparseDesign
+    if sparse_design:
+        fixed = SparseDesign(design, roots)
+    else:
+        fixed = Basis.of(design, roots, _absorbed(problems, largest), some([own.trait for own in problems]))
 
-    counts, columns = np.array([own.design.shape for own in problems]).T
+    counts, columns = _shapes(problems)
     # The intercept's column takes the mean exactly, so an offset of 1e9 costs no digits.
     y, least_squares = roots * np.concatenate([own.y - own.y.mean() for own in problems]), np.zeros(columns.sum())
     for _ in range(2):
@@ -55,16 +63,15 @@ def standardised(problems: Sequence[Problem], sparse_design: bool = False) -> Sy
     units = np.where(freedom * squares > 0, np.sqrt(squares / np.maximum(freedom, 1)), 1)
     y = y / np.repeat(units, counts)
     shift = np.log(roots).sum() - freedom @ np.log(2 * np.pi * units**2) / 2 - fixed.log_scale / 2
-    sizes = [_sizes(problem, own.roots) for problem, own in zip(problems, traits, strict=True)]
+    sizes = [_mean_diagonals(problem, own.roots) for problem, own in zip(problems, traits, strict=True)]
 
     parameters = _parameters(problems)
     spare_rows = np.zeros(len(parameters), np.intp)
     if isinstance(fixed, Basis) and len(problems) == 1:
         (whole,) = traits
-        if condensed := _condensed(whole, np.column_stack([fixed.matrix, y])):
-            traits[0], data = condensed
-            fixed, y = replace(fixed, matrix=data[:, :-1].copy()), data[:, -1].copy()
-            spare_rows[-len(whole.runs) :] = _lengths(whole.runs) - _lengths(traits[0].runs)
+        release = largest == "cheapest" and cheapest_shape(whole, fixed.levels, fixed.columns).released
+        traits[0], fixed, y = condensed(whole, fixed, y, release)
+        spare_rows[-len(whole.lengths) :] = whole.lengths - traits[0].lengths
     places = {own: k for k, own in enumerate(parameters)}
     return System(
         y=y,
@@ -80,29 +87,34 @@ def standardised(problems: Sequence[Problem], sparse_design: bool = False) -> Sy
     )
 
 
-def _reordered(problem: Problem, order: Indexes) -> Problem:
+def _absorbed(problems: Sequence[Problem], largest: LargestFactor) -> Indexes:
+    return np.empty(0, np.intp) if largest == "dense" else absorbed_columns([own.design for own in problems])
+
+
+def _shapes(problems: Sequence[Problem]) -> Indexes:
+    """Each X's rows, and each one's columns."""
+    return np.array([own.design.shape for own in problems]).T
+
+
+def _in_runs(problem: Problem) -> Problem:
+    """With each environment's records together."""
+    if problem.environments is None:
+        return problem
+    order = np.argsort(problem.environments.codes, kind="stable")
     effects = tuple(replace(own, levels=own.levels[order]) for own in problem.effects)
     return replace(
         problem, y=problem.y[order], weights=problem.weights[order], design=problem.design[order], effects=effects
     )
 
 
-def _runs(lengths: Sequence[int] | Indexes) -> list[slice]:
-    return [slice(start, stop) for start, stop in pairwise(offsets_of(np.asarray(lengths)).tolist())]
-
-
-def _lengths(runs: list[slice]) -> Indexes:
-    return np.array([run.stop - run.start for run in runs])
-
-
-def _rows_of(problem: Problem, usual_weight: float) -> _Rows:
+def _rows_of(problem: Problem, usual_weight: float) -> Rows:
     classes = problem.environments
     lengths = np.bincount(classes.codes, minlength=len(classes.names)) if classes else np.array([len(problem.y)])
     levels = np.array([own.levels for own in problem.effects], np.intp)
-    return _Rows(np.sqrt(problem.weights / usual_weight), levels, _runs(lengths))
+    return Rows(np.sqrt(problem.weights / usual_weight), levels, lengths)
 
 
-def _sizes(problem: Problem, roots: Floats) -> dict[str, float]:
+def _mean_diagonals(problem: Problem, roots: Floats) -> dict[str, float]:
     """For each variance name: the mean of its Vₖ's diagonal, over the records that it touches."""
     terms = {id(own.term): own.term for own in problem.effects}
     entries: dict[str, list[Floats]] = {}
@@ -114,30 +126,6 @@ def _sizes(problem: Problem, roots: Floats) -> dict[str, float]:
             )
     joined = {name: np.concatenate(parts) for name, parts in entries.items()}
     return {name: float(own.mean()) if own.any() else 1.0 for name, own in joined.items()}
-
-
-def _condensed(rows: _Rows, data: Floats) -> tuple[_Rows, Floats] | None:
-    """Rotate records that share all their random levels into their mean and contrasts, so repeats cost little.
-
-    Contrasts have their run's residual variance alone, and a QR factorisation packs their `data` into a few rows.
-    """
-    parts, extra = [], data.shape[1]
-    for run in rows.runs:
-        roots, levels, own = rows.roots[run], rows.levels[:, run], data[run]
-        _, first, cells = np.unique(levels, axis=1, return_index=True, return_inverse=True)
-        if len(roots) - len(first) > extra:
-            cells = cells.ravel()
-            cell_roots = np.sqrt(np.bincount(cells, roots**2))
-            means = sparse.csr_array((roots / cell_roots[cells], (cells, np.arange(len(roots)))))
-            between = np.asarray(means @ own)
-            own = np.vstack([between, linalg.qr(own - means.T @ between, mode="raw", overwrite_a=True)[1]])
-            roots = np.pad(cell_roots, (0, extra))
-            levels = np.pad(levels[:, first], ((0, 0), (0, extra)), constant_values=-1)
-        parts.append((roots, levels, own))
-    each_roots, each_levels, each_data = zip(*parts, strict=True)
-    if sum(lengths := [len(own) for own in each_roots]) == len(data):
-        return None
-    return _Rows(np.concatenate(each_roots), np.hstack(each_levels), _runs(lengths)), np.vstack(each_data)
 
 
 def _between(first: RandomEffect, trait: int, second: RandomEffect, other_trait: int) -> Parameter | None:
@@ -161,7 +149,7 @@ def _parameters(problems: Sequence[Problem]) -> tuple[Parameter, ...]:
 
 def _random_structures(
     problems: Sequence[Problem],
-    traits: list[_Rows],
+    traits: list[Rows],
     units: Floats,
     sizes: list[dict[str, float]],
     places: dict[Parameter, int],
@@ -185,7 +173,7 @@ def _random_structures(
 
 
 def _residual_structure(
-    problems: Sequence[Problem], traits: list[_Rows], units: Floats, places: dict[Parameter, int]
+    problems: Sequence[Problem], traits: list[Rows], units: Floats, places: dict[Parameter, int]
 ) -> Structure:
     if len(problems) == 1:
         levels = np.arange(len(traits[0].roots))
@@ -194,7 +182,7 @@ def _residual_structure(
         if len(table_rows) < len(problems):
             raise ValueError("The problems of a joint model need their rows.")
         levels = np.unique(np.concatenate(table_rows), return_inverse=True)[1]
-    runs = _runs(np.concatenate([_lengths(own.runs) for own in traits]))
+    runs = runs_of(np.concatenate([own.lengths for own in traits]))
     owners = [(name, trait) for trait, own in enumerate(problems) for name in own.residual_names]
     slots = [
         Slot(name, trait, run, levels[run], np.ones(run.stop - run.start), float(units[trait]))

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+from scipy import sparse
 
 from genomerit.compute.arrays import Floats, Indexes, Mask
 from genomerit.reml.fixed_part import Basis, SparseDesign
@@ -51,13 +52,13 @@ class System:
     @property
     def basis(self) -> Basis:
         if not isinstance(self.fixed, Basis):
-            raise TypeError("This system was made without a dense basis.")
+            raise TypeError("This system was made without an orthonormal basis.")
         return self.fixed
 
     @property
     def contrasts(self) -> int:
         """Without the spare rows."""
-        return len(self.y) - int(self.fixed.matrix.shape[1])
+        return len(self.y) - self.fixed.columns
 
     @cached_property
     def variance_units(self) -> Floats:
@@ -116,6 +117,25 @@ class System:
         product = np.zeros(vectors.shape)
         for own in self.structures:
             own.add_product(variances, vectors, product)
+        return product
+
+    def sparse_product(self, variances: Floats, rows: sparse.csr_array) -> Floats:
+        """rows @ V, which reads only the rows of each K that they touch."""
+        product = np.zeros(rows.shape)
+        for own in self.structures:
+            incidences = [slot.incidence(own.term.size) for slot in own.slots]
+            gathered = [rows[:, slot.rows] @ incidence for slot, incidence in zip(own.slots, incidences, strict=True)]
+            for slot, incidence, covariances in zip(own.slots, incidences, own.covariance(variances), strict=True):
+                if parts := [covariances[a] * gathered[a] for a in np.flatnonzero(covariances)]:
+                    mixed = sparse.csr_array(sum(parts[1:], parts[0]))
+                    if isinstance(own.term, GroupTerm):
+                        entries = sparse.coo_array(mixed @ incidence.T)
+                        product[entries.row, slot.rows.start + entries.col] += entries.data
+                    else:
+                        touched = np.unique(mixed.indices)
+                        related = mixed[:, touched] @ own.term.block(touched, slot.levels)
+                        related *= slot.loadings
+                        product[:, slot.rows] += related
         return product
 
     def without_fixed(self, vectors: Floats) -> Floats:

@@ -66,6 +66,8 @@ def _as_pairs(rows: Indexes, columns: Indexes, parameters: Indexes) -> Iterator[
 
 class OnDevice:
     def __init__(self, device: Device, parts: Parts, rough: bool = False) -> None:
+        if parts.levels and parts.levels.count:
+            raise ValueError("A device takes the whole of X as dense columns.")
         self._device, self._xp, self._rows = device, device.xp, parts.rows
         self._originals = {id(own.matrix): own.matrix for own in parts.pairs if own.matrix is not None}
         """Kept so that no other array can take their ids."""

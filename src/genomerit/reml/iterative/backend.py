@@ -184,7 +184,7 @@ class IterativeBackend:
         return False
 
     def fixed_variances(self, combinations: sparse.csr_array) -> Floats:
-        return errors.fixed_variances(self._solver(), self.system.basis.restated(combinations), self._stream(2))
+        return errors.fixed_variances(self._solver(), combinations, self._stream(2))
 
     def explained(self, individuals: Indexes) -> Floats:
         found, self.reliability_error = errors.explained(self._solver(), individuals, self._stream(3))

@@ -1,7 +1,7 @@
 """Error variances of the fixed effects and of the individuals' genetic effects, by probing."""
 
 import numpy as np
-from scipy import linalg
+from scipy import linalg, sparse
 
 from genomerit.compute import executor
 from genomerit.compute.arrays import Array, Floats, Indexes, ratio
@@ -14,18 +14,33 @@ _MOST_SURVEYED = 5000
 _GOAL = 0.02  # a solve's error is of its square, as a share of the variance in question
 
 
-def fixed_variances(gradients: Gradients, combinations: Floats, rng: np.random.Generator) -> Floats:
+def fixed_variances(gradients: Gradients, combinations: sparse.csr_array, rng: np.random.Generator) -> Floats:
+    """Those of an absorbed factor are probed apart, so that the others stay exact if they are few."""
+    of_levels, of_matrix = gradients.model.system.basis.restated(combinations)
+    variances, absorbed = np.empty(len(of_matrix)), np.diff(of_levels.indptr) > 0
+    for group in map(np.flatnonzero, (~absorbed, absorbed)):
+        if len(group):
+            variances[group] = _fixed_variances(gradients, of_levels[group], of_matrix[group], rng)
+    return variances
+
+
+def _fixed_variances(
+    gradients: Gradients, of_levels: sparse.csr_array, of_matrix: Floats, rng: np.random.Generator
+) -> Floats:
     """For an orthonormal X, (XᵀV⁻¹X)⁻¹ = XᵀV(X − PVX)."""
-    basis, shared = gradients.model.system.basis.matrix, gradients.model.fixed_errors(combinations)
-    guess = products.squares(shared.T)
-    units = np.sqrt(guess)  # so that vague combinations do not drown the others of their class
-    combinations, shared = ratio(combinations, units), ratio(shared, units[:, None])
-    classes = Classes.deal(len(guess), gradients.room.classes(len(basis), generosity=4), rng)
-    probes = classes.probes()
-    images = gradients.apply(times(basis, times(combinations, probes)))
+    basis, (shared, own) = gradients.model.system.basis, gradients.model.fixed_errors(of_levels, of_matrix)
+    guess = products.squares(shared.T) + own
+    units = np.sqrt(guess)[:, None]  # so that vague combinations do not drown the others of their class
+    classes = Classes.deal(len(guess), gradients.room.classes(len(basis.matrix), generosity=4), rng)
+    probes = ratio(classes.probes(), units)
+    images = gradients.apply(
+        basis.levels.basis @ (of_levels.T @ probes) + times(basis.matrix, times(of_matrix.T, probes))
+    )
     images -= gradients.apply(gradients.project(images, _GOAL / 4 * np.sqrt(classes.sizes)))
-    missed = times(combinations.T, times(basis.T, images)) - times(shared, times(shared.T, probes))
-    change, _ = smoothed(*classes.read(missed), np.log(guess.clip(1e-300))[:, None])
+    missed = of_levels @ (basis.levels.basis.T @ images) + times(of_matrix, times(basis.matrix.T, images))
+    missed -= times(shared, times(shared.T, probes)) + own[:, None] * probes
+    features = np.column_stack([np.log(guess.clip(1e-300)), ratio(own, guess)])
+    change, _ = smoothed(*classes.read(ratio(missed, units)), features)
     return np.asarray(guess * (1 + change).clip(0))
 
 

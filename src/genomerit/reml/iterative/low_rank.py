@@ -3,6 +3,9 @@
 U is Nyström's approximation from the subspace's leading directions, so it costs no pass over the genotypes. The model
 is y = Hβ + e, with H = [ZU(√C ⊗ I), X] and var(e) = S, which has a small block for each individual. It preconditions
 the conjugate gradients, and gives the first guess at every error variance.
+
+An absorbed factor is not in H. Its levels' means are swept out, weighted by 1 / diag(S), so that the precision of e
+becomes AᵀS⁻¹A. That needs no factorisation, and is exact where S is diagonal.
 """
 
 import operator
@@ -24,7 +27,7 @@ from genomerit.reml.system import System
 
 _LARGEST_BLOCK = 64
 _ROWS_A_PIECE = 4096
-_DIRECTIONS_A_PIECE = 32
+_DIRECTIONS_A_PIECE, _COLUMNS_A_PIECE = 32, 128
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,23 +72,69 @@ class _Part:
         return np.asarray(single(self.root[a, :, None]) * self.factor[levels, None]).reshape(len(levels), self.width)
 
 
+@dataclass(frozen=True, eq=False)
+class _Noise:
+    """The precision of e, AᵀS⁻¹A, where A = I − levels @ means."""
+
+    inverse: sparse.csr_array
+    levels: sparse.csr_array
+    means: sparse.csr_array
+    mean_variances: Floats
+
+    @classmethod
+    def of(cls, inverse: sparse.csr_array, diagonal: Floats, levels: sparse.csr_array) -> Self:
+        weighted = levels.T @ sparse.diags_array(1 / diagonal)
+        variances = 1 / (weighted @ levels).diagonal()
+        return cls(inverse, levels, sparse.csr_array(weighted.multiply(variances[:, None])), variances)
+
+    def solve(self, vectors: Array) -> Array:
+        inverse, levels, means = (
+            own.astype(vectors.dtype, copy=False) for own in (self.inverse, self.levels, self.means)
+        )
+        if not len(self.mean_variances):
+            return np.asarray(inverse @ vectors)
+        solved = inverse @ (vectors - levels @ (means @ vectors))
+        solved -= means.T @ (levels.T @ solved)
+        return np.asarray(solved)
+
+    def row_products(self, rows: list[sparse.csr_array]) -> Floats:
+        """[i, a, b] is row i of rows[a], times the precision, times row i of rows[b]."""
+        found, between = np.empty((rows[0].shape[0], len(rows), len(rows))), self.inverse @ self.levels
+        among_levels = self.levels.T @ between
+        for piece in executor.spans(len(found), _ROWS_A_PIECE):
+            swept = [(own[piece], own[piece] @ self.means.T) for own in rows]
+            for a, (first, first_means) in enumerate(swept):
+                left, left_means = first @ self.inverse, first_means @ among_levels - first @ between
+                for b, (second, second_means) in enumerate(swept):
+                    found[piece, a, b] = (
+                        left.multiply(second).sum(axis=1)
+                        + left_means.multiply(second_means).sum(axis=1)
+                        - first_means.multiply(second @ between).sum(axis=1)
+                    )
+        return found
+
+
 class LowRankModel:
     def __init__(self, space: Subspace, variances: Floats, room: Room) -> None:
         self.system = system = space.system
         leading = space.spectrum(variances)[1][:, ::-1][:, : room.rank(sum(len(own.slots) for own in system.random))]
         sketches = _sketches(space, leading)
         self._parts = [_Part.of(own, own.covariance(variances), *sketches.pop(0)) for own in system.random]
-        self._inverse = _block_inverse(system, self._parts, variances)
+        self._noise = _Noise.of(*_block_inverse(system, self._parts, variances), system.basis.levels.basis)
         stops = np.cumsum([own.width for own in self._parts]).tolist()
         self._columns = [slice(stop - own.width, stop) for own, stop in zip(self._parts, stops, strict=True)]
         self._random = stops[-1]
-        self._design = self._whole_design()
-        size = self._design.shape[1]
+        self._weighted = design = self._whole_design()
+        """The precision of e, times H."""
+        self._level_means = self._noise.means.astype(np.float32) @ design
+        size = design.shape[1]
         self._factor = np.diag((np.arange(size) < self._random).astype(np.float64))
         """Of the precision of β."""
-        for rows in executor.spans(len(system.y), _ROWS_A_PIECE):
-            weighted = self._inverse[rows].astype(np.float32) @ self._design
-            self._factor += times(self._design[rows].T, weighted)
+        for piece in executor.spans(size, _COLUMNS_A_PIECE):
+            weighted = self._noise.solve(np.ascontiguousarray(design[:, piece]))
+            for rows in executor.spans(len(system.y), _ROWS_A_PIECE):
+                self._factor[piece.start :, piece] += times(design[rows].T, weighted[rows])[piece.start :]
+            design[:, piece] = weighted
         # Rounding must not make the preconditioner indefinite.
         ridge, precision = 1e-7, self._factor.copy()
         while not dense.factor_in_place(self._factor):
@@ -105,14 +154,16 @@ class LowRankModel:
 
     def project(self, vectors: Floats) -> Floats:
         """This model's P @ vectors."""
-        weighted = self._inverse @ vectors
-        half = dense.solve_factor(self._factor, times(self._design.T, weighted))
-        fitted = times(self._design, dense.solve_factor(self._factor, half, transposed=True))
-        return self.system.without_fixed(weighted - self._inverse @ fitted)
+        half = dense.solve_factor(self._factor, times(self._weighted.T, vectors))
+        fitted = times(self._weighted, dense.solve_factor(self._factor, half, transposed=True))
+        return self.system.without_fixed(self._noise.solve(vectors) - fitted)
 
-    def fixed_errors(self, combinations: Floats) -> Array:
-        """J, where JJᵀ is the covariance of the errors of some combinations of the coefficients of X's basis."""
-        return single(dense.solve_factor(self._factor[self._random :, self._random :].copy(), combinations).T)
+    def fixed_errors(self, of_levels: sparse.csr_array, of_matrix: Floats) -> tuple[Array, Floats]:
+        """J and E, where the errors of some restated combinations of b have the covariance JJᵀ + diag(E)."""
+        shared = -(of_levels.astype(np.float32) @ self._level_means)
+        shared[:, self._random :] += of_matrix
+        shared = dense.solve_factor(single(self._factor), shared.T, overwrite=True).T
+        return shared, of_levels.power(2) @ self._noise.mean_variances
 
     def relate(self, structure: Structure, individuals: Indexes, vectors: Floats) -> Floats:
         """This model's K among some individuals, times vectors over them."""
@@ -138,15 +189,11 @@ class LowRankModel:
                 # The covariance of e with what U leaves of the slot's effects.
                 cross = reduce(operator.add, map(operator.mul, incidences, row))
                 crosses.append(sparse.csr_array((cross @ sparse.diags_array(part.remainder)).T)[individuals])
-                weighted = (crosses[-1] @ self._inverse).astype(np.float32)
                 for piece in executor.spans(len(individuals), _ROWS_A_PIECE):
-                    rows = -(weighted[piece] @ self._design)
+                    rows = -(crosses[-1][piece].astype(np.float32) @ self._weighted)
                     rows[:, columns] += part.loadings(a, individuals[piece])
                     shared[at.start + a, piece] = dense.solve_factor(factor, rows.T, overwrite=True).T
-        for a, first in enumerate(crosses):
-            weighted = first @ self._inverse
-            own[:, a] -= np.column_stack([weighted.multiply(second).sum(axis=1) for second in crosses])
-        return shared, own
+        return shared, own - self._noise.row_products(crosses)
 
 
 def _single_product(matrix: Array, turn: Floats) -> Array:
@@ -191,10 +238,10 @@ def _blocks(system: System) -> list[Indexes]:
     return [order[starts[sizes == size, None] + np.arange(size)] for size in np.unique(sizes)]
 
 
-def _block_inverse(system: System, parts: list[_Part], variances: Floats) -> sparse.csr_array:
-    """S⁻¹. What the remainders say about different individuals' rows is left out."""
+def _block_inverse(system: System, parts: list[_Part], variances: Floats) -> tuple[sparse.csr_array, Floats]:
+    """S⁻¹ and diag(S). What the remainders say about different individuals' rows is left out."""
     remainders = [*(own.remainder for own in parts), system.residual.term.diagonal()]
-    entries = []
+    entries, diagonal = [], np.empty(len(system.y))
     for rows in _blocks(system):
         blocks = np.zeros((*rows.shape, rows.shape[1]))
         for structure, remainder in zip(system.structures, remainders, strict=True):
@@ -204,8 +251,9 @@ def _block_inverse(system: System, parts: list[_Part], variances: Floats) -> spa
                 (levels, loadings), (other_levels, other_loadings) = slots[a], slots[b]
                 left = variances[parameter] * loadings * remainder[levels]
                 blocks += left[:, :, None] * other_loadings[:, None] * (levels[:, :, None] == other_levels[:, None])
+        diagonal[rows] = np.einsum("kii->ki", blocks)
         entries.append(
             [own.ravel() for own in np.broadcast_arrays(np.linalg.inv(blocks), rows[:, :, None], rows[:, None])]
         )
     values, first, second = map(np.concatenate, zip(*entries, strict=True))
-    return sparse.csr_array((values, (first, second)), shape=(len(system.y), len(system.y)))
+    return sparse.csr_array((values, (first, second)), shape=(len(system.y), len(system.y))), diagonal

@@ -8,6 +8,7 @@ import numpy as np
 
 from genomerit.compute import executor
 from genomerit.model.problem import Problem
+from genomerit.reml.fixed_part import absorbed_columns
 from genomerit.reml.iterative.products import WIDTH
 
 CAPACITIES = (1280, 960, 640, 448, 320)
@@ -43,12 +44,14 @@ class Room:
     def memory_needed(self, problems: Sequence[Problem]) -> int:
         """Bytes, if the subspace fills: it, the low-rank model, X's basis, and the blocks of vectors in flight."""
         rows, columns = np.sum([own.design.shape for own in problems], axis=0).tolist()
+        absorbed = len(absorbed_columns([own.design for own in problems]))
         effects = sum(len(own.effects) for own in problems)
         levels = sum(own.term.size for problem in problems for own in problem.genetic_effects)
         size, parameters = min(self.capacity, rows), len(problems) ** 2 * len(problems[0].variance_names)
         rank = min(self.rank(effects), size)
-        width, classes = rank * effects + columns, self.classes(rows, 4 if columns > WIDTH else 1)
+        classes, columns = self.classes(rows, 4 if columns > WIDTH else 1), columns - absorbed
+        width = rank * effects + columns
         subspace = 4 * size * (rows + levels) + 8 * size**2 * (2 * parameters + 6)
-        model = 4 * (levels * rank + (rows + levels) * width) + 24 * width**2
+        model = 4 * (levels * rank + (rows + levels + absorbed) * width) + 24 * width**2
         blocks = 8 * (classes * (4 * levels + 3 * rows) + self.batch(rows) * (8 + parameters) * rows)
         return int(subspace + model + blocks + 24 * rows * columns + 16 * WIDTH * levels * executor.thread_count())

@@ -23,6 +23,7 @@ from genomerit.reml.equations import solver as equations
 from genomerit.reml.iterative import estimator as iterative
 from genomerit.reml.iterative.room import Room
 from genomerit.reml.reliability import Reliabilities
+from genomerit.reml.standardise import shape_of
 
 Model = Sequence[Problem]
 """The traits that are fitted together."""
@@ -125,7 +126,9 @@ class Dense(Solver):
         terms = [term for term in self.job.models[0][0].genomic_terms if term.matrix is None]
         grams = sum(sizes[term] * (term.size - sizes[term] / 2) * term.features.shape[1] for term in terms)
         factorisations = (_FACTORISATIONS if self.job.estimating else 4) + _FOLD_FACTORISATIONS * self.job.folds
-        return grams / _GRAM_RATE + factorisations * sum(_rows(own) ** 3 / 6 for own in self.job.models) / _FACTOR_RATE
+        return (
+            grams / _GRAM_RATE + factorisations * sum(shape_of(own).cost / 6 for own in self.job.models) / _FACTOR_RATE
+        )
 
     def solve(self, model: Model, known: reml.Known | None) -> reml.Solution:
         return reml.solve(model, routes.direct(model), known, self.job.max_iterations)
@@ -158,7 +161,9 @@ class DenseOnDevice(Solver):
     def device_memory(self) -> int:
         def of(model: Model) -> int:
             columns = _RELIABILITY_COLUMNS + 2 * sum(int(own.design.shape[1]) for own in model)
-            return bytes_needed(self.device, routes.condensed_rows(model), routes.matrix_sizes(model).values(), columns)
+            return bytes_needed(
+                self.device, shape_of(model, "dense").rows, routes.matrix_sizes(model).values(), columns
+            )
 
         return max(map(of, self.job.models))
 
