@@ -43,7 +43,8 @@ class _Part:
     def of(cls, structure: Structure, covariance: Floats, sketch: Array, image: Array) -> Self:
         """From some columns Ω over the levels, and KΩ."""
         diagonal, core = structure.term.diagonal(), times(sketch.T, image)
-        lengths = np.sqrt(core.diagonal().clip(1e-30))
+        # A direction that K does not see, such as a contrast between repeats, is rounding and must not be magnified.
+        lengths = np.sqrt(core.diagonal().clip(1e-30 + 1e-6 * abs(core).max()))
         values, turn = linalg.eigh(core / lengths / lengths[:, None])
         sound = values > 1e-4 * max(values[-1], 1)
         turn = turn[:, sound] / np.sqrt(values[sound]) / lengths[:, None]
