@@ -11,7 +11,7 @@ from scipy import optimize, sparse
 from genomerit.selection.contributions import Pool, optimum_contributions
 from genomerit.selection.mating_list import whole_matings, within_rules
 from genomerit.selection.pairing import PairRules, best_pairs
-from genomerit.selection.whole_numbers import shares_of, uses_of
+from genomerit.selection.seating import shares_of, uses_of
 
 
 def random_pool(seed, size, matings, sexes=True, markers=40, limited=False):
@@ -26,6 +26,18 @@ def random_pool(seed, size, matings, sexes=True, markers=40, limited=False):
     return Pool(
         features @ rng.normal(size=markers), features @ features.T / (2.5 * markers), male, least, most, matings
     )
+
+
+def rate_of(pool, shares):
+    return (shares @ pool.coancestry @ shares - pool.coancestry.mean()) / (1 - pool.coancestry.mean())
+
+
+def rules_of(male, allowed, repeats):
+    return PairRules(male, lambda first, second: allowed[np.ix_(first, second)], repeats)
+
+
+def allowed_by(pool, rules):
+    return rules.allowed(*[np.arange(len(pool.merit))] * 2)
 
 
 def assert_within_limits(pool, shares):
@@ -75,7 +87,7 @@ def test_contributions_are_those_of_brute_force(seed, sexes, limited):
     found = optimum_contributions(pool, rate)
     assert found.feasible
     assert_within_limits(pool, found.shares)
-    assert pool.rate(found.shares) <= rate + 1e-12
+    assert rate_of(pool, found.shares) <= rate + 1e-12
     assert pool.merit @ found.shares == pytest.approx(by_faces(pool, pool.ceiling(rate)), abs=1e-6)
 
 
@@ -88,22 +100,22 @@ def test_contributions_are_those_of_a_cone_solver(case, rate):
         pool = Pool(pool.merit[copied], pool.coancestry[np.ix_(copied, copied)], pool.male, pool.least, pool.most, 30)
     if case == "tied":
         pool.merit[:] = pool.merit > 0
-    found, lowest = optimum_contributions(pool, rate), pool.rate(by_cone(pool))
+    found, lowest = optimum_contributions(pool, rate), rate_of(pool, by_cone(pool))
     assert found.feasible == (lowest <= rate)
     assert_within_limits(pool, found.shares)
     if found.feasible:
-        assert pool.rate(found.shares) <= rate + 1e-12
+        assert rate_of(pool, found.shares) <= rate + 1e-12
         best = pool.merit @ by_cone(pool, pool.ceiling(rate))
         assert pool.merit @ found.shares == pytest.approx(best, abs=1e-5 * pool.merit.std())
     else:
-        assert pool.rate(found.shares) == pytest.approx(lowest, abs=1e-7)
+        assert rate_of(pool, found.shares) == pytest.approx(lowest, abs=1e-7)
 
 
 @pytest.mark.parametrize("limited", [False, True])
 def test_the_lowest_rate_is_the_edge_of_the_feasible(limited):
     pool = random_pool(5, 40, 20, limited=limited)
-    lowest = pool.rate(optimum_contributions(pool, -1).shares)
-    assert lowest == pytest.approx(pool.rate(by_cone(pool)), abs=1e-7)
+    lowest = rate_of(pool, optimum_contributions(pool, -1).shares)
+    assert lowest == pytest.approx(rate_of(pool, by_cone(pool)), abs=1e-7)
     assert optimum_contributions(pool, lowest + 1e-7).feasible
     assert not optimum_contributions(pool, lowest - 1e-7).feasible
 
@@ -111,11 +123,12 @@ def test_the_lowest_rate_is_the_edge_of_the_feasible(limited):
 def random_rules(pool, seed, barred, repeats):
     size = len(pool.merit)
     allowed = np.triu(np.random.default_rng(seed).random((size, size)) >= barred, 1)
-    return PairRules((allowed | allowed.T) & (True if pool.male is None else pool.male != pool.male[:, None]), repeats)
+    sexes = True if pool.male is None else pool.male != pool.male[:, None]
+    return rules_of(pool.male, (allowed | allowed.T) & sexes, repeats)
 
 
 def every_list(pool, rules):
-    for pairs in combinations_with_replacement(map(tuple, np.argwhere(np.triu(rules.allowed))), pool.matings):
+    for pairs in combinations_with_replacement(map(tuple, np.argwhere(np.triu(allowed_by(pool, rules)))), pool.matings):
         uses = uses_of(pool, np.array(pairs))
         if max(map(pairs.count, pairs)) <= rules.repeats and np.all((uses >= pool.least) & (uses <= pool.most)):
             yield np.array(pairs)
@@ -124,12 +137,13 @@ def every_list(pool, rules):
 def assert_within_rules(pool, matings, rules):
     assert matings.shape == (pool.matings, 2)
     assert_within_limits(pool, shares_of(pool, matings))
-    assert rules.allowed[tuple(matings.T)].all()
+    assert allowed_by(pool, rules)[tuple(matings.T)].all()
     assert np.unique(np.sort(matings), axis=0, return_counts=True)[1].max() <= rules.repeats
 
 
 def planned(pool, rate, rules):
-    return within_rules(pool, whole_matings(pool, optimum_contributions(pool, rate).shares, rate), rate, rules)
+    optimum = optimum_contributions(pool, rate)
+    return within_rules(pool, optimum, whole_matings(pool, optimum), rules)
 
 
 @pytest.mark.parametrize("seed", range(12))
@@ -139,9 +153,9 @@ def test_small_lists_are_the_best_of_all(seed):
     rules = random_rules(pool, seed, 0.5 * (seed // 2 % 2), 1 + seed // 4)
     lists, found = [shares_of(pool, own) for own in every_list(pool, rules)], planned(pool, rate, rules)
     assert_within_rules(pool, found, rules)
-    ceiling = max(rate, min(map(pool.rate, lists))) + 1e-10
-    assert pool.rate(shares_of(pool, found)) <= ceiling
-    best = max(pool.merit @ own for own in lists if pool.rate(own) <= ceiling)
+    ceiling = max(rate, min(rate_of(pool, own) for own in lists)) + 1e-10
+    assert rate_of(pool, shares_of(pool, found)) <= ceiling
+    best = max(pool.merit @ own for own in lists if rate_of(pool, own) <= ceiling)
     assert pool.merit @ shares_of(pool, found) == pytest.approx(best)
 
 
@@ -164,7 +178,7 @@ def test_a_large_list_keeps_every_limit(sexes):
     rules = random_rules(pool, 2, 0.5, 1)
     found = planned(pool, 0.01, rules)
     assert_within_rules(pool, found, rules)
-    assert pool.rate(shares_of(pool, found)) <= 0.01 + 1e-11
+    assert rate_of(pool, shares_of(pool, found)) <= 0.01 + 1e-11
 
 
 @pytest.mark.parametrize("sexes", [True, False])
@@ -172,7 +186,7 @@ def test_keeping_carriers_apart_loses_little_more_than_it_must(sexes):
     """Carriers can give half of the genes at most, so any price on them gives a bound on merit."""
     pool = random_pool(1, 150, 100, sexes, 300)
     carrier = (np.arange(150) % 2 == 0) | (pool.merit > np.quantile(pool.merit, 0.9))
-    rules = PairRules(random_rules(pool, 0, 0, 100).allowed & ~np.outer(carrier, carrier), 100)
+    rules = rules_of(pool.male, allowed_by(pool, random_rules(pool, 0, 0, 100)) & ~np.outer(carrier, carrier), 100)
 
     def bound(price):
         priced = replace(pool, merit=pool.merit - price * carrier)
@@ -187,8 +201,19 @@ def test_keeping_carriers_apart_loses_little_more_than_it_must(sexes):
 def test_without_a_ceiling_different_crosses_are_the_best_pairs(sexes):
     pool = random_pool(2, 60, 40, sexes)
     rules = random_rules(pool, 0, 0.2, 1)
-    sums = np.sort((pool.merit + pool.merit[:, None])[np.triu(rules.allowed)])
+    sums = np.sort((pool.merit + pool.merit[:, None])[np.triu(allowed_by(pool, rules))])
     assert pool.merit[planned(pool, 1, rules)].sum() == pytest.approx(sums[-40:].sum())
+
+
+def test_a_search_among_the_likeliest_moves_alone_gains_as_much(monkeypatch):
+    pool = random_pool(6, 300, 80, markers=300, limited=True)
+    optimum = optimum_contributions(pool, 0.005)
+    whole = shares_of(pool, whole_matings(pool, optimum))
+    monkeypatch.setattr("genomerit.selection.whole_numbers._MOST_GIVERS", 30)
+    monkeypatch.setattr("genomerit.selection.whole_numbers._MOST_MOVES", 900)
+    thinned = shares_of(pool, whole_matings(pool, optimum))
+    assert rate_of(pool, thinned) <= 0.005 + 1e-11
+    assert pool.merit @ thinned == pytest.approx(pool.merit @ whole, rel=2e-3)
 
 
 def test_pairs_are_those_of_the_assignment_problem():
@@ -197,14 +222,50 @@ def test_pairs_are_those_of_the_assignment_problem():
     sires, dams = np.resize(np.arange(50), 130), np.resize(np.arange(50, 150), 130)
     costs = rng.random((150, 150))
     costs += costs.T
-    found = best_pairs(np.column_stack([sires, dams]), costs, PairRules(male != male[:, None], 130))
+    found = best_pairs(np.column_stack([sires, dams]), costs[:50, 50:], rules_of(male, male != male[:, None], 130))
     by_places = costs[np.ix_(sires, dams)]
     assert costs[tuple(found.T)].sum() == pytest.approx(by_places[optimize.linear_sum_assignment(by_places)].sum())
+
+
+@pytest.mark.parametrize("sexes", [True, False])
+def test_many_different_crosses_cost_what_a_program_of_all_pairs_finds(sexes):
+    """Each parent has many mates, so most pairs are held empty or full. Without sexes the program is only a bound."""
+    rng, male = np.random.default_rng(0), np.arange(180) < 90 if sexes else None
+    allowed = male != male[:, None] if sexes else ~np.eye(180, dtype=bool)
+    pairs, costs, demand = np.argwhere(np.triu(allowed)), rng.random((180, 180)), rng.random(180)
+    costs += costs.T
+    start, rules = pairs[rng.random(len(pairs)) < demand[pairs].prod(axis=1)], rules_of(male, allowed, 1)
+    found = best_pairs(start, costs[np.ix_(*rules.sides(np.unique(start)))], rules)
+    uses = np.bincount(start.ravel(), minlength=180)
+    assert list(np.bincount(found.ravel(), minlength=180)) == list(uses)
+    assert len(np.unique(np.sort(found), axis=0)) == len(start)
+    ends = sparse.coo_array((np.ones(pairs.size), (pairs.ravel(), np.arange(len(pairs)).repeat(2))))
+    least = optimize.linprog(costs[tuple(pairs.T)], A_eq=ends, b_eq=uses, bounds=(0, 1)).fun
+    assert costs[tuple(found.T)].sum() == pytest.approx(least, rel=1e-9 if sexes else 1e-4)
+
+
+def test_different_crosses_under_a_ceiling_lose_little_more_than_they_must():
+    """The best parents would need more mates than there are. Fractions of crosses give a bound on merit."""
+    pool = random_pool(4, 60, 300, sexes=False, markers=300)
+    rules = random_rules(pool, 0, 0, 1)
+    pairs, found = np.argwhere(np.triu(allowed_by(pool, rules))), planned(pool, 0.005, rules)
+    shares = shares_of(pool, found)
+    assert_within_rules(pool, found, rules)
+    assert rate_of(pool, shares) <= 0.005 + 1e-11
+
+    def bound(price):
+        """cᵀKc lies above its tangent at the list, and the best pairs by that tangent are easily found."""
+        scores = np.sort((pool.merit - 2 * price * pool.coancestry @ shares)[pairs].sum(axis=1))
+        return scores[-300:].sum() / 600 + price * (shares @ pool.coancestry @ shares + pool.ceiling(0.005))
+
+    least = min(map(bound, np.geomspace(1, 1000, 300) * pool.merit.std()))
+    assert least - 0.01 * pool.merit.std() < pool.merit @ shares <= least
+    assert least < pool.merit @ optimum_contributions(pool, 0.005).shares
 
 
 def test_plants_in_two_triangles_are_paired_whole():
     """Half a mating along each side of both triangles would cost nothing."""
     costs = 1.0 * (np.arange(6) // 3 != np.arange(6)[:, None] // 3)
-    found = best_pairs(np.arange(6).reshape(3, 2), costs, PairRules(~np.eye(6, dtype=bool), 3))
+    found = best_pairs(np.arange(6).reshape(3, 2), costs, rules_of(None, ~np.eye(6, dtype=bool), 3))
     assert sorted(found.ravel()) == list(range(6))
     assert costs[tuple(found.T)].sum() == 1

@@ -169,6 +169,15 @@ def test_a_marker_outside_the_fit_tells_carriers_and_a_missing_call_may_be_one(s
     assert not (((sires == 1) & (dams != 0)) | ((dams == 1) & (sires != 0))).any()
 
 
+def test_carriers_keep_the_fits_call_where_later_genotypes_lack_it(stock, fit, young):
+    marker = abs(stock.genotypes.frequencies() - 0.3).argmin()
+    chip = stock.genotypes.take_markers(np.delete(np.arange(CHROMOSOMES * MARKERS), marker))
+    plan = planned(fit, young, genotypes=chip, carriers=stock.genotypes.markers["marker"][marker])
+    carrier, (sires, dams) = stock.genotypes.dosages()[OLDER:, marker] > 0, pairs_of(plan)
+    assert list(plan.contributions["carries"] != "") == list(carrier)
+    assert not (carrier[sires] & carrier[dams]).any()
+
+
 def test_new_candidates_are_scored_as_predict_scores_them_on_an_index(stock, young):
     older, newer = (stock.genotypes.take_individuals(own) for own in np.split(np.arange(240), [200]))
     fit = fitted(stock, older, trait=["trait1", "trait2"])

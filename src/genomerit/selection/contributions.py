@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+from scipy import sparse
 
 from genomerit.compute.arrays import Floats, Indexes, Mask
 from genomerit.compute.jit import kernel
@@ -60,12 +61,16 @@ class Pool:
     def ceiling(self, rate: float) -> float:
         return self.base + rate * (1 - self.base)
 
-    def mean_coancestry(self, shares: Floats) -> float:
-        return float(shares @ self.coancestry @ shares)
+    def kinship(self, shares: Floats) -> Floats:
+        """Kc, from the rows of those who contribute. They are usually few."""
+        return np.asarray(sparse.csr_array(shares[None]) @ self.coancestry).ravel()
 
-    def rate(self, shares: Floats) -> float:
-        """(cᵀKc − C₀) / (1 − C₀)."""
-        return (self.mean_coancestry(shares) - self.base) / (1 - self.base)
+    def mean_coancestry(self, shares: Floats) -> float:
+        return float(np.sum(shares * self.kinship(shares)))
+
+    def rate(self, coancestry: float) -> float:
+        """Of inbreeding: (cᵀKc − C₀) / (1 − C₀)."""
+        return (coancestry - self.base) / (1 - self.base)
 
 
 @dataclass(frozen=True, eq=False)
@@ -73,8 +78,11 @@ class Optimum:
     shares: Floats
     """Those of the least coancestry, if none is under the ceiling."""
     feasible: bool
-    frontier: list[Floats]
-    """The best shares at other ceilings, from the greatest merit down."""
+    frontier: list[tuple[Floats, float]]
+    """The best shares at other ceilings, from the greatest merit down, each with its mean coancestry."""
+    ceiling: float
+    price: float
+    """The standard merit that a further unit of mean coancestry would buy: 1 / 2t."""
 
 
 @kernel
@@ -124,14 +132,27 @@ def _trade(
 class _Point:
     weight: float
     shares: Floats
-    coancestry: float
+    kinship: Floats
+
+    @classmethod
+    def of(cls, pool: Pool, weight: float, shares: Floats) -> "_Point":
+        return cls(weight, shares, pool.kinship(shares))
+
+    @cached_property
+    def coancestry(self) -> float:
+        return float(np.sum(self.shares * self.kinship))
+
+    def towards(self, other: "_Point", part: float) -> "_Point":
+        weight = self.weight + part * (other.weight - self.weight)
+        shares = self.shares + part * (other.shares - self.shares)
+        return _Point(weight, shares, self.kinship + part * (other.kinship - self.kinship))
 
 
-def _settled(pool: Pool, weight: float, start: Floats, precision: float) -> _Point:
+def _settled(pool: Pool, weight: float, start: _Point, precision: float) -> _Point:
     """c(weight)."""
-    shares, diagonal = start.copy(), pool.coancestry.diagonal().copy()
+    shares, diagonal = start.shares.copy(), pool.coancestry.diagonal().copy()
     low, high = pool.least / (2 * pool.matings), pool.most / (2 * pool.matings)
-    slopes = pool.coancestry @ shares - weight * pool.standard_merit
+    slopes = start.kinship - weight * pool.standard_merit
     tolerance = max(precision * min(weight, 1), _FINEST_SLOPE) if weight else _LOWEST_SLOPE
     for _ in range(max(_LEAST_SWEEPS, _MOST_VISITS // len(shares))):
         moves = [
@@ -140,10 +161,10 @@ def _settled(pool: Pool, weight: float, start: Floats, precision: float) -> _Poi
         ]
         if not any(moves):
             break
-    return _Point(weight, shares, pool.mean_coancestry(shares))
+    return _Point(weight, shares, start.kinship + pool.kinship(shares - start.shares))
 
 
-def _greediest(pool: Pool) -> Floats:
+def _greediest(pool: Pool) -> _Point:
     """The best are used as much as they may be."""
     places = pool.least.astype(float)
     for group in pool.groups:
@@ -151,41 +172,39 @@ def _greediest(pool: Pool) -> Floats:
         room = (pool.most - pool.least)[order]
         left = pool.places - pool.least[group].sum()
         places[order] += np.clip(left - (np.cumsum(room) - room), 0, room)
-    return np.asarray(places / (2 * pool.matings))
+    return _Point.of(pool, _GREEDY, places / (2 * pool.matings))
 
 
-def _evenest(pool: Pool) -> Floats:
+def _evenest(pool: Pool) -> _Point:
     places = pool.least.astype(float)
     for group in pool.groups:
         room = (pool.most - pool.least)[group]
         places[group] += room * (pool.places - pool.least[group].sum()) / max(room.sum(), 1)
-    return np.asarray(places / (2 * pool.matings))
+    return _Point.of(pool, 0.0, places / (2 * pool.matings))
 
 
-def _crossing(pool: Pool, under: _Point, over: _Point, ceiling: float) -> float:
+def _crossing(under: _Point, over: _Point, ceiling: float) -> float:
     """How far along the line from one to the other the coancestry reaches the ceiling."""
-    square = pool.mean_coancestry(over.shares - under.shares)
+    square = float(np.sum((over.shares - under.shares) * (over.kinship - under.kinship)))
     linear, room = over.coancestry - under.coancestry - square, max(ceiling - under.coancestry, 0)
     divisor = linear + np.sqrt(max(linear**2 + 4 * square * room, 0))
     return min(2 * room / divisor, 1) if divisor > 0 else 0.0
 
 
-def _at_ceiling(pool: Pool, under: _Point, over: _Point, ceiling: float) -> Floats:
+def _at_ceiling(pool: Pool, under: _Point, over: _Point, ceiling: float) -> _Point:
     """Narrow the weights on either side. Within one linear piece of c(t), the line between them is exact."""
     for attempt in range(_MOST_HALVINGS):
-        part = _crossing(pool, under, over, ceiling)
-        shares = under.shares + part * (over.shares - under.shares)
+        best = under.towards(over, _crossing(under, over, ceiling))
         if over.weight - under.weight < _FINE * over.weight:
             break
-        part = 0.5 if attempt % 2 else part
-        weight = under.weight + part * (over.weight - under.weight)
-        point = _settled(pool, weight, under.shares + part * (over.shares - under.shares), _FINE)
-        # By duality, nothing under the ceiling has more merit than this.
-        bound = weight * (pool.standard_merit @ point.shares) + (ceiling - point.coancestry) / 2
-        if weight and bound / weight - pool.standard_merit @ shares < _FINE:
+        start = under.towards(over, 0.5) if attempt % 2 else best
+        point = _settled(pool, start.weight, start, _FINE)
+        # By duality, the most merit that may be missing, times the weight.
+        gap = point.weight * np.sum(pool.standard_merit * (point.shares - best.shares))
+        if point.weight and gap + (ceiling - point.coancestry) / 2 < _FINE * point.weight:
             break
         under, over = (point, over) if point.coancestry <= ceiling else (under, point)
-    return shares
+    return best
 
 
 def optimum_contributions(pool: Pool, rate: float) -> Optimum:
@@ -195,13 +214,17 @@ def optimum_contributions(pool: Pool, rate: float) -> Optimum:
     for weight in _WEIGHTS:
         if points[-1].coancestry <= min(ceiling, pool.ceiling(_DRAWN_BELOW * rate)):
             break
-        points.append(_settled(pool, weight, points[-1].shares if weight else _evenest(pool), _ROUGH))
-    frontier = [point.shares for point in points]
+        points.append(_settled(pool, weight, points[-1] if weight else _evenest(pool), _ROUGH))
+
+    def optimum(point: _Point, feasible: bool) -> Optimum:
+        frontier = [(own.shares, own.coancestry) for own in points]
+        return Optimum(point.shares, feasible, frontier, ceiling, 1 / (2 * max(point.weight, SLACK)))
+
     if points[0].coancestry <= ceiling + SLACK:
-        return Optimum(points[0].shares, True, frontier)
+        return optimum(points[0], True)
 
     def refined(k: int) -> _Point:
-        return _settled(pool, points[k].weight, points[k].shares, _FINE)
+        return _settled(pool, points[k].weight, points[k], _FINE)
 
     # A rough point may prove to lie on the other side of the ceiling.
     k = next((k for k, point in enumerate(points) if point.coancestry <= ceiling), len(points) - 1)
@@ -210,6 +233,6 @@ def optimum_contributions(pool: Pool, rate: float) -> Optimum:
         k += 1
         under = refined(k) if k < len(points) else _settled(pool, 0.0, _evenest(pool), _FINE)
     if under.coancestry > ceiling + SLACK:
-        return Optimum(under.shares, False, frontier)
+        return optimum(under, False)
     over = next(point for point in map(refined, range(k - 1, -1, -1)) if point.coancestry > ceiling)
-    return Optimum(_at_ceiling(pool, under, over, ceiling), True, frontier)
+    return optimum(_at_ceiling(pool, under, over, ceiling), True)

@@ -9,7 +9,7 @@ from statistics import NormalDist
 
 import numpy as np
 
-from genomerit.compute.arrays import Floats
+from genomerit.compute.arrays import Floats, Indexes
 from genomerit.compute.jit import kernel
 from genomerit.data.genotypes import Genotypes
 
@@ -55,38 +55,38 @@ def _own_variances(strands: Strands, polynomial: Floats) -> Floats:
     return np.asarray((linked + polynomial.sum() * strands.unphased) / 4)
 
 
-def progeny_variances(chromosomes: Iterable[Strands], parents: int, kind: str) -> Floats:
-    """(parents, parents) variances of breeding values within a cross.
+def progeny_variances(chromosomes: Iterable[Strands], sires: Indexes, dams: Indexes, kind: str) -> Floats:
+    """(sires, dams) variances of breeding values within a cross. The two give places among the strands' parents.
 
     Offspring have the variances of their two gametes. With Δ the difference between the parents' means and f the
     correlation between loci in a line, lines have Σ f ΔΔ from the F1's meioses and ¼ Σ ρ(1 + f) δδ from each parent's.
     """
-    own, shared = np.zeros(parents), np.zeros((parents, parents))
+    own, shared = np.zeros(max(sires.max(), dams.max()) + 1), np.zeros((len(sires), len(dams)))
     for strands in chromosomes:
         if kind == OFFSPRING:
             own += _own_variances(strands, _ONE_MEIOSIS)
             continue
-        line = _LINE_CORRELATIONS[kind]
-        own += _own_variances(strands, np.concatenate([[0, 1], line[1:]]))
-        shared += strands.means.T @ _half_product(strands.means, strands.morgans, line)
-    own += 2 * shared.diagonal()
-    return np.asarray(np.maximum(own + own[:, None] - 2 * (shared + shared.T), 0))
+        line, means = _LINE_CORRELATIONS[kind], strands.means
+        halves = _half_product(means, strands.morgans, line)
+        own += _own_variances(strands, np.concatenate([[0, 1], line[1:]])) + 2 * np.sum(means * halves, axis=0)
+        shared += means[:, sires].T @ halves[:, dams] + halves[:, sires].T @ means[:, dams]
+    return np.asarray(np.maximum(own[sires, None] + own[dams] - 2 * shared, 0))
 
 
-def dominance_means(parents: Genotypes, frequencies: Floats, effects: Floats, kind: str) -> Floats:
-    """(parents, parents) mean dominance deviations of progeny.
+def dominance_means(sires: Genotypes, dams: Genotypes, frequencies: Floats, effects: Floats, kind: str) -> Floats:
+    """(sires, dams) mean dominance deviations of progeny.
 
     The coding of gametes a and b is −2(a − q)(b − q). They are independent in offspring, and the same in a line.
     """
-    means = np.zeros((parents.shape[0],) * 2)
-    for piece in parents.pieces():
+    means = np.zeros((sires.shape[0], dams.shape[0]))
+    for piece in sires.pieces():
         q, own = np.nan_to_num(frequencies[piece]), effects[piece]
-        gametes = np.nan_to_num(parents.dosages(piece) / 2 - q)
+        sperm, eggs = (np.nan_to_num(side.dosages(piece) / 2 - q) for side in (sires, dams))
         if kind == OFFSPRING:
-            means -= 2 * (gametes * own) @ gametes.T
+            means -= 2 * (sperm * own) @ eggs.T
         else:
-            halves = (gametes * (1 - 2 * q) + q * (1 - q)) @ own
-            means -= halves + halves[:, None]
+            first, second = ((gametes * (1 - 2 * q) + q * (1 - q)) @ own for gametes in (sperm, eggs))
+            means -= first[:, None] + second
     return means
 
 

@@ -4,25 +4,18 @@ A move gives one place in one mating to another candidate. The search takes the 
 best two together: first to get under the ceiling at the least loss of merit, and then to gain merit under it.
 """
 
-from collections import Counter
 from dataclasses import dataclass
 
 import numpy as np
 
 from genomerit.compute.arrays import Floats, Indexes, Mask
 from genomerit.selection.contributions import SLACK, Pool
-from genomerit.selection.pairing import PairRules
+from genomerit.selection.seating import Seating
 
 _SHORTLIST, _MOST_TRIES = 150, 30
 _LEAST_GAIN = 1e-6  # in standard deviations of merit
-
-
-def uses_of(pool: Pool, matings: Indexes) -> Indexes:
-    return np.bincount(matings.ravel(), minlength=len(pool.merit))
-
-
-def shares_of(pool: Pool, matings: Indexes) -> Floats:
-    return np.asarray(uses_of(pool, matings) / matings.size)
+_MOST_GIVERS, _MOST_MOVES = 512, 1 << 18
+"""In one look at a sex. Of more, those are kept whose places are worth least, and the takers who are worth most."""
 
 
 def rounded(pool: Pool, shares: Floats) -> Indexes:
@@ -76,60 +69,39 @@ class _Moves:
 
 
 class _Search:
-    """`parents` is the flattened list, in which place ^ 1 is the mate's."""
-
-    def __init__(self, pool: Pool, matings: Indexes, rules: PairRules | None) -> None:
-        self.pool, self.rules, self.parents = pool, rules, matings.flatten()
-        self.uses, self.step = uses_of(pool, matings), 1 / matings.size
-        self.kinship = pool.coancestry @ self.uses * self.step
-        self.pairs: Counter[frozenset[int]] = Counter()
-        self.open = rules.allowed.copy() if rules else None
-        """The pairs that may have one more mating."""
-        for one, other in matings if rules else ():
-            self._count(one, other, 1)
-
-    @property
-    def coancestry(self) -> float:
-        return float(self.kinship @ self.uses * self.step)
-
-    def _count(self, one: int, other: int, change: int) -> None:
-        if self.rules and self.open is not None:
-            self.pairs[pair := frozenset((one, other))] += change
-            is_open = self.rules.allowed[one, other] and self.pairs[pair] < self.rules.repeats
-            self.open[one, other] = self.open[other, one] = is_open
-
-    def _seat(self, place: int, taker: int) -> None:
-        giver, mate, self.parents[place] = self.parents[place], self.parents[place ^ 1], taker
-        self._count(giver, mate, -1)
-        self._count(taker, mate, 1)
-        self.uses[giver] -= 1
-        self.uses[taker] += 1
-        self.kinship += self.step * (self.pool.coancestry[taker] - self.pool.coancestry[giver])
+    def __init__(self, seating: Seating, price: float) -> None:
+        self.seating, self.price = seating, price
+        self.pool, self.step, self.room = seating.pool, seating.step, seating.room
+        self.parents, self.uses, self.kinship = seating.parents, seating.uses, seating.kinship
 
     def _move(self, giver: int, taker: int) -> int | None:
         """Returns the place, or None if the limits or the rules forbid it."""
         places = np.flatnonzero(self.parents == giver)
-        if self.open is not None:
-            places = places[self.open[taker, self.parents[places ^ 1]]]
+        if self.room is not None:
+            places = places[self.room[taker, self.parents[places ^ 1]] > 0]
         if not len(places) or self.uses[giver] == self.pool.least[giver] or self.uses[taker] == self.pool.most[taker]:
             return None
-        self._seat(place := int(places[0]), taker)
+        self.seating.seat(place := int(places[0]), taker)
         return place
 
     def _reach(self, givers: Indexes, takers: Indexes) -> Mask:
         """Whether each giver has a mate that each taker may have. The givers are in order."""
-        if self.open is None or not len(givers):
+        if self.room is None or not len(givers):
             return np.ones((len(givers), len(takers)), np.bool_)
         places = np.flatnonzero(np.isin(self.parents, givers))
         places = places[np.argsort(self.parents[places])]
-        bits = np.packbits(self.open[takers].T, axis=1)[self.parents[places ^ 1]]
+        mates, own = np.unique(self.parents[places ^ 1], return_inverse=True)
+        bits = np.packbits(self.room[np.ix_(mates, takers)] > 0, axis=1)[own]
         bits = np.bitwise_or.reduceat(bits, np.searchsorted(self.parents[places], givers))
         return np.unpackbits(bits, axis=1, count=len(takers)).view(np.bool_)
 
     def _single_moves(self, among: Mask) -> _Moves:
         pool, parts, own = self.pool, [], self.step * self.pool.coancestry.diagonal()
+        scores = self.seating.scores(self.price)
         for group in pool.groups:
             givers, takers = (group[(among & able)[group]] for able in (self.uses > pool.least, self.uses < pool.most))
+            givers = np.sort(givers[_largest(-scores[givers], _MOST_GIVERS)])
+            takers = np.sort(takers[_largest(scores[takers], _MOST_MOVES // max(len(givers), 1))])
             possible = (givers[:, None] != takers) & self._reach(givers, takers)
             rises = (own + 2 * self.kinship)[takers] + (own - 2 * self.kinship)[givers, None]
             rises -= 2 * self.step * pool.coancestry[np.ix_(givers, takers)]
@@ -149,18 +121,18 @@ class _Search:
             if (place := self._move(givers[first], takers[first])) is not None:
                 if self._move(givers[second], takers[second]) is not None:
                     return True
-                self._seat(place, givers[first])
+                self.seating.seat(place, givers[first])
         return False
 
     def _replace_matings(self, price: float, ceiling: float) -> bool:
         """Both parents at once, since the rules may forbid either change by itself."""
-        if self.open is None:
+        if self.room is None:
             return False
         pool, matings, K = self.pool, self.parents.reshape(-1, 2), self.pool.coancestry
-        scores = pool.standard_merit - 2 * price * self.kinship
+        scores = self.seating.scores(price)
         spare = np.where(self.uses < pool.most, scores, -np.inf)
         leaders = _largest(spare)
-        worth = np.where(self.open[leaders], spare[leaders, None] + spare, -np.inf).ravel()
+        worth = np.where(self.room[leaders] > 0, spare[leaders, None] + spare, -np.inf).ravel()
         rows, columns = np.divmod((best := _largest(worth))[np.isfinite(worth[best])], len(scores))
         new, old = np.column_stack([leaders[rows], columns]), _largest(-scores[matings].sum(axis=1))
         new = new if pool.male is None else np.where(pool.male[new[:, :1]], new, new[:, ::-1])
@@ -172,16 +144,17 @@ class _Search:
             slopes = self.kinship[new].sum(axis=1) - self.kinship[leaving].sum(axis=1)[:, None]
             rises = 2 * self.step * slopes + self.step**2 * squares
             rises[(self.uses[leaving] - _copies(leaving) < pool.least[leaving]).any(axis=1)] = np.inf
-            rises[:, (self.uses[new] + _copies(new) > pool.most[new]).any(axis=1) | ~self.open[tuple(new.T)]] = np.inf
-            if not len(chosen := _best(gains, rises, self.coancestry - ceiling, 1)):
+            full = (self.uses[new] + _copies(new) > pool.most[new]).any(axis=1) | (self.room[tuple(new.T)] <= 0)
+            rises[:, full] = np.inf
+            if not len(chosen := _best(gains, rises, self.seating.coancestry - ceiling, 1)):
                 return replaced
             row, column = divmod(chosen[0], len(new))
             for side in range(2):
-                self._seat(2 * old[row] + side, new[column, side])
+                self.seating.seat(2 * old[row] + side, new[column, side])
             squares[row], replaced = np.inf, True
 
     def _advance(self, moves: _Moves, ceiling: float) -> bool:
-        excess = self.coancestry - ceiling
+        excess = self.seating.coancestry - ceiling
         for best in _best(moves.gains, moves.rises, excess, 1):
             return self._move(moves.givers[best], moves.takers[best]) is not None
         return self._make_two(moves.shortlist(), excess)
@@ -206,10 +179,12 @@ def _copies(pairs: Indexes) -> Indexes:
     return np.asarray(1 + (pairs == pairs[:, ::-1]))
 
 
-def exchanged(pool: Pool, matings: Indexes, ceiling: float, rules: PairRules | None = None) -> Indexes:
-    """The best list found under the ceiling, or else the lowest in coancestry. One within the rules stays so."""
-    search = _Search(pool, matings, rules)
-    search.settle(ceiling)
-    if (lowest := search.coancestry) > ceiling + SLACK:
-        search.settle(lowest)
-    return search.parents.reshape(-1, 2)
+def exchange(seating: Seating, ceiling: float, price: float) -> None:
+    """Leave the best list found under the ceiling, or else the lowest in coancestry. One within the rules stays so.
+
+    `price` is about what merit a unit of coancestry buys at the best list.
+    """
+    _Search(seating, price).settle(ceiling)
+    if seating.coancestry > ceiling + SLACK:
+        _Search(seating, 1 / SLACK).settle(ceiling)
+        _Search(seating, price).settle(max(seating.coancestry, ceiling))

@@ -12,7 +12,7 @@ from genomerit.errors import InputError
 from genomerit.selection.contributions import SLACK, Optimum, Pool, optimum_contributions
 from genomerit.selection.mating_list import whole_matings, within_rules
 from genomerit.selection.pairing import PairRules, best_pairs
-from genomerit.selection.whole_numbers import shares_of, uses_of
+from genomerit.selection.seating import shares_of, uses_of
 from genomerit.tasks.decisions.mating_carriers import Carriers
 from genomerit.tasks.decisions.mating_crosses import Crosses
 from genomerit.tasks.decisions.mating_parents import Parents
@@ -50,7 +50,8 @@ def mate(fit: Results | PathLike, **options: Any) -> MatingPlan:
         if not optimum.feasible:
             raise _infeasible(pool, optimum, parsed)
         with progress.stage("matings"):
-            matings, rules, closest = _allowed_list(pool, optimum, carriers, parsed)
+            free = whole_matings(pool, optimum)
+            matings, rules, closest = _allowed_list(pool, optimum, free, carriers, parsed)
             table = _paired(pool, matings, rules, crosses)
         shares = shares_of(pool, matings)
         summary |= {
@@ -59,12 +60,12 @@ def mate(fit: Results | PathLike, **options: Any) -> MatingPlan:
             "candidates": {"merit": float(pool.merit.mean()), "coancestry": pool.base},
             "optimum": _measures(pool, optimum.shares),
             "list": _measures(pool, shares),
-            "within_limit": _meets(pool, matings, parsed),
+            "within_limit": _meets(pool, matings, optimum),
             "max_progeny_inbreeding": closest,
             "progeny": None if crosses.places is None else crosses.kind,
         }
         if not summary["within_limit"]:
-            _explain_excess(pool, optimum, shares, parsed)
+            _explain_excess(pool, summary, _meets(pool, free, optimum), parsed)
         frames = {
             "contributions": _contributions(parents, pool, optimum, matings, carriers),
             "matings": table,
@@ -94,37 +95,46 @@ def _rounded_up(rate: float) -> str:
 
 
 def _infeasible(pool: Pool, optimum: Optimum, options: MateOptions) -> InputError:
+    lowest = _rounded_up(pool.rate(pool.mean_coancestry(optimum.shares)))
     return InputError(
         f"No contributions keep the rate of inbreeding within the limit. The lowest feasible rate is "
-        f"{_rounded_up(pool.rate(optimum.shares))}, and --max-inbreeding-rate is {options.max_inbreeding_rate:g}. "
+        f"{lowest}, and --max-inbreeding-rate is {options.max_inbreeding_rate:g}. "
         "Raise it, add less related candidates, or loosen the limits on their use."
     )
 
 
-def _meets(pool: Pool, matings: Indexes, options: MateOptions) -> bool:
-    return pool.mean_coancestry(shares_of(pool, matings)) <= pool.ceiling(options.max_inbreeding_rate) + 2 * SLACK
+def _meets(pool: Pool, matings: Indexes, optimum: Optimum) -> bool:
+    return pool.mean_coancestry(shares_of(pool, matings)) <= optimum.ceiling + 2 * SLACK
+
+
+def _rules(pool: Pool, carriers: Carriers, closest: float | None, options: MateOptions) -> PairRules:
+    def allowed(first: Indexes, second: Indexes) -> Mask:
+        itself = first[:, None] == second
+        own: Mask = (options.selfing | ~itself) if pool.male is None else pool.male[first, None] != pool.male[second]
+        if closest is not None:
+            distant = pool.coancestry[np.ix_(first, second)] <= closest + SLACK
+            own &= distant | (itself & (options.max_progeny_inbreeding is None))
+        return own & ~carriers.barred(first, second)
+
+    return PairRules(pool.male, allowed, min(options.max_pair_matings or pool.matings, pool.matings))
 
 
 def _allowed_list(
-    pool: Pool, optimum: Optimum, carriers: Carriers, options: MateOptions
+    pool: Pool, optimum: Optimum, free: Indexes, carriers: Carriers, options: MateOptions
 ) -> tuple[Indexes, PairRules, float | None]:
     """With its rules and the highest inbreeding that they allow. Only the default bar on relatives ever gives way."""
-    rate, given = options.max_inbreeding_rate, options.max_progeny_inbreeding
-    free, itself = whole_matings(pool, optimum.shares, rate), np.eye(len(pool.merit), dtype=np.bool_)
-    possible: Mask = (options.selfing | ~itself) if pool.male is None else pool.male != pool.male[:, None]
-    possible &= ~carriers.barred()
+    given = options.max_progeny_inbreeding
 
     def attempt(closest: float | None) -> tuple[Indexes, PairRules, float | None] | None:
-        distant = pool.coancestry <= (np.inf if closest is None else closest + SLACK)
-        rules = PairRules(possible & (distant | (itself & (given is None))), options.max_pair_matings or pool.matings)
-        found = within_rules(pool, free, rate, rules)
+        rules = _rules(pool, carriers, closest, options)
+        found = within_rules(pool, optimum, free, rules)
         return None if found is None else (found, rules, closest)
 
     usual = pool.ceiling(_COUSINS)
     result = attempt(usual if given is None else given)
-    if given is None and not (result and (_meets(pool, result[0], options) or not _meets(pool, free, options))):
+    if given is None and not (result and (_meets(pool, result[0], optimum) or not _meets(pool, free, optimum))):
         loose = attempt(None)
-        if loose and (not result or _meets(pool, loose[0], options)):
+        if loose and (not result or _meets(pool, loose[0], optimum)):
             progress.warn(
                 f"No list was found within the limits that keeps every mating's inbreeding under {usual:.4f}, "
                 "so some mates are close relatives. See expected_inbreeding, or set --max-progeny-inbreeding."
@@ -147,43 +157,43 @@ def _pair_flags(options: MateOptions) -> str:
     return " and ".join(flag for flag, value in given.items() if value is not None) or "the rules on pairs"
 
 
-def _explain_excess(pool: Pool, optimum: Optimum, shares: Floats, options: MateOptions) -> None:
-    rate = options.max_inbreeding_rate
-    if _meets(pool, whole_matings(pool, optimum.shares, rate), options):
+def _explain_excess(pool: Pool, summary: dict[str, Any], met_without_rules: bool, options: MateOptions) -> None:
+    if met_without_rules:
         cause = f"No list within the limit was found that keeps to {_pair_flags(options)}. Loosen them"
     else:
         cause = f"Whole matings give genes in steps of 1/{2 * pool.matings:,}, which is too coarse. Raise --matings"
-    found, best = (_measures(pool, own)["gain"] for own in (shares, optimum.shares))
+    rate, found, best = options.max_inbreeding_rate, summary["list"], summary["optimum"]
     progress.warn(
         f"The contributions keep to the limit of {rate:g}, but the mating list does not: its rate of inbreeding is "
-        f"{_rounded_up(pool.rate(shares))}, the lowest found, and it gains {found:.3g} against their {best:.3g}. "
-        f"{cause}, or raise the limit."
+        f"{_rounded_up(found['inbreeding_rate'])}, the lowest found, and it gains {found['gain']:.3g} against their "
+        f"{best['gain']:.3g}. {cause}, or raise the limit."
     )
 
 
 def _paired(pool: Pool, matings: Indexes, rules: PairRules, crosses: Crosses) -> pd.DataFrame:
     """Pairs of the greatest usefulness or merit where those depend on the pairing, and else the least related."""
     used = np.unique(matings)
-    columns, coancestry = crosses.forecasts(used), pool.coancestry[np.ix_(used, used)]
+    sires, dams = rules.sides(used)
+    columns, coancestry = crosses.forecasts(sires, dams), pool.coancestry[np.ix_(sires, dams)]
     worth = columns.get("usefulness", columns["expected_merit"])
-    own_part = worth - (pool.merit[used] + pool.merit[used, None]) / 2
+    own_part = worth - (pool.merit[sires, None] + pool.merit[dams]) / 2
     if np.ptp(own_part) > 0:
         better = best_pairs(matings, _TIE_BREAK * np.ptp(own_part) * coancestry - own_part, rules)
         matings = matings if better is None else better
     # Without sexes the plant that is used more comes first, as the one that gives pollen.
     precedence = uses_of(pool, matings) if pool.male is None else pool.male.astype(np.intp)
     matings = np.take_along_axis(matings, np.argsort(-precedence[matings], axis=1, kind="stable"), axis=1)
-    pairs, ids = tuple(np.searchsorted(used, matings).T), crosses.parents.ids
+    pairs, ids = rules.cells(used, matings), crosses.parents.ids
     columns = {"expected_merit": columns["expected_merit"], "expected_inbreeding": coancestry} | columns
     table = pd.DataFrame({"sire": ids[matings[:, 0]], "dam": ids[matings[:, 1]]})
     table = table.assign(**{name: own[pairs] for name, own in columns.items()})
     return table.iloc[np.argsort(-worth[pairs], kind="stable")].reset_index(drop=True)
 
 
-def _measures(pool: Pool, shares: Floats) -> dict[str, float]:
+def _measures(pool: Pool, shares: Floats, coancestry: float | None = None) -> dict[str, float]:
     merit = float(pool.merit @ shares)
     return {
-        "inbreeding_rate": pool.rate(shares),
+        "inbreeding_rate": pool.rate(pool.mean_coancestry(shares) if coancestry is None else coancestry),
         "merit": merit,
         "gain": merit - float(np.mean([pool.merit[group].mean() for group in pool.groups])),
         "parents": int(np.count_nonzero(shares)),
@@ -199,11 +209,11 @@ def _contributions(
         "contribution": optimum.shares,
         "matings": uses_of(pool, matings),
         "merit": pool.merit,
-        "coancestry": pool.coancestry @ optimum.shares,
+        "coancestry": pool.kinship(optimum.shares),
     }
     return pd.DataFrame(columns | ({"carries": carriers.listed()} if carriers.labels else {}))
 
 
 def _frontier(pool: Pool, optimum: Optimum) -> pd.DataFrame:
-    table = pd.DataFrame([_measures(pool, shares) for shares in (optimum.shares, *optimum.frontier)])
+    table = pd.DataFrame([_measures(pool, optimum.shares), *(_measures(pool, *own) for own in optimum.frontier)])
     return table[~table["inbreeding_rate"].round(9).duplicated()].sort_values("inbreeding_rate", ignore_index=True)

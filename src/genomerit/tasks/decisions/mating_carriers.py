@@ -7,7 +7,7 @@ from typing import Self
 import numpy as np
 
 from genomerit import progress
-from genomerit.compute.arrays import Floats, Mask
+from genomerit.compute.arrays import Floats, Indexes, Mask
 from genomerit.data.genotypes import Genotypes
 from genomerit.data.markers import find_markers
 from genomerit.errors import InputError, some
@@ -28,11 +28,11 @@ class Carriers:
         copies = np.array([own for _, own in found]).reshape(len(found), len(parents.ids)).T
         return cls([label for label, _ in found], copies)
 
-    def barred(self) -> Mask:
-        """Two carriers, or a carrier and one that may be."""
+    def barred(self, first: Indexes, second: Indexes) -> Mask:
+        """Between each of some candidates and each of some others: two carriers, or a carrier and one that may be."""
         carrier, possible = self.copies >= 0.5, ~(self.copies < 0.5)
-        pairs = carrier.astype(np.float32) @ possible.T.astype(np.float32) > 0
-        return np.asarray(pairs | pairs.T)
+        one, other = np.hstack([carrier[first], possible[first]]), np.hstack([possible[second], carrier[second]])
+        return np.asarray(one.astype(np.float32) @ other.T.astype(np.float32) > 0)
 
     def listed(self) -> list[str]:
         """What each candidate carries. A question mark follows what it was not tested for."""
@@ -44,20 +44,23 @@ class Carriers:
 
 def _copies(named: str, parents: Parents) -> tuple[str, Floats]:
     """From the model's markers, or else from those of --genotypes, since filters often remove rare alleles."""
-    sources = [own for own in (parents.genotypes, parents.file) if own]
-    if not sources:
-        raise InputError("--carriers needs genotypes, and the fit has none of these candidates. Add --genotypes.")
     name, _, allele = named.rpartition("=") if "=" in named else (named, "", "")
-    source = next((own for own in sources if (own.markers["marker"] == name).any()), sources[-1])
+    fitted = parents.observed and (not parents.file or (parents.model.markers["marker"] == name).any())
+    if not (sources := parents.observed if fitted else [parents.file] if parents.file else []):
+        raise InputError("--carriers needs genotypes, and the fit has none of these candidates. Add --genotypes.")
     try:
-        column = find_markers(source.markers, [name], "The fit" if source is parents.genotypes else source.source)
+        column = find_markers(sources[0].markers, [name], "The fit" if fitted else sources[0].source)
     except InputError as error:
         raise InputError(f"{error} If a filter removed it, give the unfiltered file as --genotypes.") from None
-    marker = source.take_markers(column)
-    frequency = (parents.model.frequencies[column] if source is parents.genotypes else marker.frequencies())[0]
-    counted, label = _harmful(marker, allele, frequency)
-    dosages = np.append(marker.dosages()[:, 0], np.nan)[parents.rows_in(source)]
-    copies = dosages if counted else source.ploidy - dosages
+    marker = sources[0].take_markers(column)
+    counted, label = _harmful(
+        marker, allele, (parents.model.frequencies[column] if fitted else marker.frequencies())[0]
+    )
+    dosages = np.full(len(parents.ids), np.nan)
+    for source in sources:
+        own = np.append(source.dosages(column)[:, 0], np.nan)[parents.rows_in(source)]
+        dosages = np.where(np.isnan(dosages), own, dosages)
+    copies = dosages if counted else marker.ploidy - dosages
     progress.say(f"Carriers of {label}: {np.sum(copies >= 0.5):,} of the {len(copies):,} candidates.")
     if (unknown := np.isnan(copies)).any():
         progress.warn(

@@ -61,28 +61,31 @@ class Crosses:
         parts = [self.parents.weights[name] * traits[name].effects[term] for name in fitted]
         return np.sum(parts, axis=0) if parts else None
 
-    def forecasts(self, chosen: Indexes) -> dict[str, Floats]:
-        """For each pair of these candidates, the columns of matings.csv that concern merit."""
-        merit = self.parents.merit[chosen]
-        columns = {"expected_merit": (merit + merit[:, None]) / 2}
-        if (dominance := self._dominance(chosen)) is not None:
+    def forecasts(self, sires: Indexes, dams: Indexes) -> dict[str, Floats]:
+        """For each of these sires with each of these dams, the columns of matings.csv that concern merit."""
+        columns = {"expected_merit": (self.parents.merit[sires, None] + self.parents.merit[dams]) / 2}
+        if (dominance := self._dominance(sires, dams)) is not None:
             average = columns["expected_merit"]
             columns |= {"expected_merit": average + dominance, "parent_average": average, "dominance": dominance}
         if self.places is not None:
-            variances = progeny.progeny_variances(self._strands(chosen), len(chosen), self.kind)
+            chosen = np.union1d(sires, dams)
+            places = np.searchsorted(chosen, sires), np.searchsorted(chosen, dams)
+            variances = progeny.progeny_variances(self._strands(chosen), *places, self.kind)
             columns |= {"progeny_variance": variances, "progeny_sd": np.sqrt(variances)}
             gain = progeny.intensity(self.selected_share) * columns["progeny_sd"]
             columns["usefulness"] = columns["expected_merit"] + gain
         return columns
 
-    def _dominance(self, chosen: Indexes) -> Floats | None:
+    def _dominance(self, sires: Indexes, dams: Indexes) -> Floats | None:
         herd, effects = self.parents.genotypes, self.effects("dominance")
         if herd is None or effects is None:
             return None
-        rows, means = self.parents.rows_in(herd)[chosen], np.zeros((len(chosen),) * 2)
-        if (known := rows >= 0).any():
-            own, frequencies = herd.take_individuals(rows[known]), self.parents.model.frequencies
-            means[np.ix_(known, known)] = progeny.dominance_means(own, frequencies, effects, self.kind)
+        rows, means = self.parents.rows_in(herd), np.zeros((len(sires), len(dams)))
+        first, second = rows[sires], rows[dams]
+        if first.max() >= 0 and second.max() >= 0:
+            sides = herd.take_individuals(first[first >= 0]), herd.take_individuals(second[second >= 0])
+            known = progeny.dominance_means(*sides, self.parents.model.frequencies, effects, self.kind)
+            means[np.ix_(first >= 0, second >= 0)] = known
         return means
 
     def _allele_effects(self) -> Floats:

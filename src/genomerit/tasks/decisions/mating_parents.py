@@ -17,7 +17,7 @@ from genomerit.data.pedigree import MALE, Pedigree
 from genomerit.errors import InputError, some
 from genomerit.formats.model_file import TRAINING
 from genomerit.model.fitted import FittedModel, Training
-from genomerit.model.problem import TOTAL
+from genomerit.model.problem import BREEDING_VALUE, TOTAL
 from genomerit.selection.index import Index
 from genomerit.tasks.candidates.imputation import completed
 from genomerit.tasks.decisions.evaluations import Evaluations
@@ -32,7 +32,7 @@ from genomerit.tasks.reading.pedigrees import pedigree_from
 from genomerit.terms.genomic import ScaledCoding
 from genomerit.terms.snp import AdditiveCoding
 
-_BYTES_A_PAIR = 48  # the coancestries, and the costs and reduced costs of pairs
+_BYTES_A_PAIR = 12  # its coancestry, and its room for matings
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,6 +44,8 @@ class Parents:
     """Of the index, for a unit of each trait."""
     genotypes: Genotypes | None
     """Of the candidates that have any, on the model's markers and in the list's order."""
+    observed: list[Genotypes]
+    """The calls that were really made at the model's markers: those of --genotypes before imputation, and the fit's."""
     file: Genotypes | None
     """Those of --genotypes as they were read, perhaps with markers that the model lacks."""
     pedigree: Pedigree | None
@@ -53,16 +55,16 @@ class Parents:
     def gather(cls, fit: object, options: MateOptions) -> Self:
         sources = _Sources.read(fit, options)
         listed = sources.candidates()
-        brought = sources.brought(listed.ids)
-        index = sources.index(listed.ids, brought)
+        given = sources.brought(listed.ids)
+        brought = given and sources.completed(given)
+        index = sources.index(listed, brought)
         merit = np.asarray(index.merit.reindex(listed.ids), np.float64)
         progress.drop("candidates", "no value", listed.ids[np.isnan(merit)])
         listed, merit = listed.take(~np.isnan(merit)), merit[~np.isnan(merit)]
-        if not len(merit):
-            raise InputError(f"None of {listed.source} could be scored. `genomerit predict` says why.")
         genotypes = _gathered(listed.ids, [own for own in (brought, sources.fitted) if own])
         genotypes = genotypes.with_hard_calls() if genotypes and options.hard_calls else genotypes
-        ungenotyped, pedigree = np.setdiff1d(listed.ids, genotypes.ids if genotypes else []), sources.pedigree()
+        ungenotyped = listed.ids[genotypes.find(listed.ids) < 0] if genotypes else listed.ids
+        pedigree = sources.pedigree()
         if pedigree is not None:
             _check_sexes(listed, pedigree)
         elif len(ungenotyped):
@@ -72,7 +74,8 @@ class Parents:
                 f"Add {'--genotypes or ' if len(sources.fit.model.markers) else ''}--pedigree."
             )
         pedigree = pedigree if options.pedigree is not None or len(ungenotyped) else None
-        return cls(sources.fit.model, listed, merit, dict(index.weights), genotypes, sources.file, pedigree)
+        observed = [own for own in (given, sources.fitted) if own and genotypes]
+        return cls(sources.fit.model, listed, merit, dict(index.weights), genotypes, observed, sources.file, pedigree)
 
     @property
     def ids(self) -> Array:
@@ -86,20 +89,25 @@ class Parents:
         """Half the pedigree's matrix, or VanRaden's at the fit's frequencies over the ploidy."""
         with progress.stage("relationships"):
             if self.pedigree is not None:
-                if strangers := list(self.ids[self.pedigree.positions(self.ids) < 0]):
+                positions = self.pedigree.positions(self.ids)
+                if strangers := list(self.ids[positions < 0]):
                     raise InputError(
                         f"{self.pedigree.source} lacks {len(strangers):,} of the candidates, who would pass for "
                         f"unrelated: {some(strangers)}. Add them, with 0 for a parent that is not known."
                     )
-                positions = self.pedigree.positions(self.ids)
-                return self.pedigree.relationships(positions, positions) / 2
+                matrix = self.pedigree.relationships(positions, positions)
+                matrix /= 2
+                return _by_rows(matrix)
             assert self.genotypes
             q, own = self.model.frequencies, self.model.codings.get(AdditiveCoding.name)
             usual = AdditiveCoding(q, (q > 0) & (q < 1), self.genotypes.ploidy)
             coding = own.coding if isinstance(own, ScaledCoding) else usual
             term = ScaledCoding(coding, self.genotypes.ploidy * coding.expected_square()).term(self.genotypes)
-            matrix = term.dense()
-            return np.ascontiguousarray(matrix.T if matrix.flags.f_contiguous else matrix)
+            return _by_rows(term.dense())
+
+
+def _by_rows(symmetric: Floats) -> Floats:
+    return np.ascontiguousarray(symmetric.T if symmetric.flags.f_contiguous else symmetric)
 
 
 @dataclass(frozen=True, eq=False)
@@ -142,8 +150,9 @@ class _Sources:
         scorable = self.file.ids if self.file and len(self.fit.model.markers) else ()
         known = self.evaluated | self.by_descent | set(scorable)
         listed = CandidateList.read(self.options.candidates, known)
-        strangers, size = [own for own in listed.ids if own not in known], len(listed.ids)
-        if strangers and not (self.options.skip_unknown and len(strangers) < size):
+        strangers = [own for own in listed.ids if own not in known]
+        size = len(listed.ids) - len(strangers)
+        if strangers and not (self.options.skip_unknown and size):
             like = f" Those with values look like {some(sorted(known)[:2])}." if known else ""
             raise InputError(
                 f"There is no value for {len(strangers):,} of the IDs in {listed.source}: {some(strangers)}.{like} "
@@ -161,7 +170,7 @@ class _Sources:
         return given if restated.any() else own.extended(given)
 
     def brought(self, ids: Array) -> Genotypes | None:
-        """The candidates of --genotypes that can be scored, aligned and imputed as `predict` does it."""
+        """The candidates of --genotypes, on the model's markers."""
         model = self.fit.model
         if not self.file or not len(model.markers):
             return None
@@ -174,9 +183,13 @@ class _Sources:
                 f"{given.source} and the fit have different genotypes for {some(others)}. "
                 "If these are other individuals, give them IDs of their own; if samples were swapped, fit again."
             )
+        return given
+
+    def completed(self, given: Genotypes) -> Genotypes | None:
+        """Those that can be scored, imputed as `predict` does it."""
         mine = vars(self.options)
         shared = {own.name: mine[own.name] for own in fields(PredictOptions) if own.name in mine}
-        candidates = completed(given, model, PredictOptions(**shared))
+        candidates = completed(given, self.fit.model, PredictOptions(**shared))
         scored = np.flatnonzero(candidates.scored)
         return candidates.genotypes.take_individuals(scored) if len(scored) else None
 
@@ -189,19 +202,19 @@ class _Sources:
         progress.count("candidates_scored", len(ids))
         return _with_values(scores, scores.breeding_values[scores.breeding_values["id"].isin(ids)])
 
-    def index(self, ids: Array, brought: Genotypes | None) -> Index:
+    def index(self, listed: CandidateList, brought: Genotypes | None) -> Index:
         """The fit's values stand, except for those whose genotypes are new to it."""
         settled, results = self.evaluated & set(self.fitted.ids if self.fitted else ()), []
         new = np.array([own for own in (brought.ids if brought else ()) if own not in settled], object)
         if brought and len(new):
             results.append(self._scores(brought.take_individuals(brought.find(new)), new))
-        if ungenotyped := self.by_descent & set(ids) - set(new):
+        if ungenotyped := self.by_descent & set(listed.ids) - set(new):
             results.append(self._scores(None, np.array(sorted(ungenotyped), object)))
         if self.evaluated:
             values = self.fit.breeding_values
             results.append(_with_values(self.fit, values[~values["id"].isin(new)]))
-        if not results:
-            raise InputError("None of the candidates could be scored. `genomerit predict` says why.")
+        if not any(own.breeding_values.dropna(subset=BREEDING_VALUE)["id"].isin(listed.ids).any() for own in results):
+            raise InputError(f"None of {listed.source} could be scored. `genomerit predict` says why.")
         index, model = Evaluations.read(results).index(self.options.index, self.options.index_units), self.fit.model
         for name in set(index.weights) - set(model.traits):
             if (value := name.rpartition(":")[2]) == TOTAL or not model.terms.get(value, True):
