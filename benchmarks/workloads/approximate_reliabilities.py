@@ -1,5 +1,7 @@
 """The approximate reliabilities of very large pedigree models, beside the exact ones of a smaller case."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from benchmarks import harness, programmes
@@ -42,7 +44,13 @@ def models(made):
     joint = {"additive": [[0.3, 0.1], [0.1, 0.1]], RESIDUAL: [[0.7, 0.2], [0.2, 0.9]]}
     yield "pedigree", [problem(plain, once)], known
     yield "repeated records", [problem(plain, thrice, permanent)], known | {PERMANENT: 0.2}
-    yield "maternal", [problem(plain, once, maternal)], known | {MATERNAL: 0.15, maternal.covariance_name: -0.05}
+    nursed = known | {MATERNAL: 0.15, maternal.covariance_name: -0.05}
+    yield "maternal", [problem(plain, once, maternal)], nursed
+    reared = once[maternal.levels >= 0]
+    own = replace(maternal, levels=maternal.levels[reared])
+    dams = RandomEffect(GroupTerm("dam", np.arange(len(tree))), own.levels)
+    yield "maternal, with --random dam", [problem(plain, reared, own, dams)], nursed | {"dam": 0.1}
+    yield "single-step, maternal", [problem(single, once, replace(maternal, term=single))], nursed
     yield "single-step", [problem(single, once)], known
     yield "single-step, two traits", [problem(single, once), problem(single, once[::3], trait="other")], joint
 

@@ -10,7 +10,7 @@ from genomerit.compute.sparse_factor import Analysis, SparseFactor
 from genomerit.data.pedigree import Pedigree
 from genomerit.model.problem import Environments, Problem, RandomEffect
 from genomerit.reml import estimator
-from genomerit.reml.equations.propagation import Propagation
+from genomerit.reml.equations.propagation import Nursing, Propagation
 from genomerit.reml.equations.solver import EquationSolver, suits
 from genomerit.terms.fixed import FixedCoding, Predictors
 from genomerit.terms.pedigree import PedigreeTerm
@@ -27,8 +27,10 @@ def model(*features, seed=0):
         term = single_step(pedigree, 50, seed)[0]
     animals = rng.choice(SIZE, 330 if "repeats" in features else 200, replace="repeats" in features)
     dams = np.append(np.argsort(term.positions), -1)[pedigree.dams[term.positions[animals]]]
+    if "fostered" in features:
+        dams[::10] = dams[::10][::-1]
     cows, root = GroupTerm("permanent", np.arange(SIZE)), np.linalg.cholesky(term.dense())
-    problems = []
+    problems, mothers = [], GroupTerm("dam", np.arange(SIZE))
     for trait in ("milk", "fat")[: 1 + ("joint" in features)]:
         rows = np.flatnonzero(rng.random(len(animals)) < 0.85)
         direct, maternal = (root @ rng.normal(size=(SIZE, 2))).T * ("no variance" not in features)
@@ -37,6 +39,8 @@ def model(*features, seed=0):
         if "maternal" in features:
             effects.append(RandomEffect(term, dams[rows], "maternal", correlated_with=term.name))
             y += np.append(maternal, 0)[dams[rows]]
+        if "dam" in features:
+            effects.append(RandomEffect(mothers, dams[rows]))
         if "repeats" in features:
             effects.append(RandomEffect(cows, animals[rows]))
             y += rng.normal(size=SIZE)[animals[rows]]
@@ -135,6 +139,31 @@ def test_approximate_reliabilities_follow_the_exact_ones(features):
     )
     assert np.corrcoef(exact, rough)[0, 1] > 0.97
     assert abs(np.mean(rough - exact)) < 0.03
+
+
+@pytest.mark.parametrize("features", [("maternal",), ("maternal", "dam", "joint"), ("maternal", "fostered")], ids=str)
+def test_approximate_reliabilities_see_that_a_dams_two_effects_are_confounded(features):
+    problems = model(*features)
+    known = {name: np.eye(len(problems)) * (-0.3 if "covariance" in name else 1) for name in problems[0].variance_names}
+    exact, rough = (
+        EquationSolver(problems, False, own).candidate_reliabilities(known, 0).by_trait[0] for own in (True, False)
+    )
+    for name in ("breeding_value", "maternal"):
+        assert np.corrcoef(exact[name], rough[name])[0, 1] > 0.97
+        assert abs(np.mean(rough[name] - exact[name])) < 0.03
+
+
+def test_propagation_is_exact_with_the_dams_gifts():
+    """Two inherited effects and one that is not, of which two mixtures reach the offspring's records."""
+    sires, dams = np.array([-1, -1, -1, 0, 0, 2, -1, 5, 5]), np.array([-1, -1, -1, 1, 1, 1, 3, 5, 5])
+    pedigree, rng = Pedigree(np.arange(9), sires, dams), np.random.default_rng(0)
+    gifts, roots = rng.normal(size=(2, 3)), rng.normal(size=(9, 5)) * (dams >= 0)[:, None]
+    design = np.zeros((9, 9, 3))
+    design[np.arange(9), np.arange(9)], design[np.arange(9), dams] = roots[:, :3], roots[:, 3:] @ gifts
+    prior = np.kron(pedigree.inverse.toarray(), np.diag([1, 1, 0])) + np.diag(np.tile([0, 0, 1], 9))
+    errors = np.linalg.inv(prior + design.reshape(9, -1).T @ design.reshape(9, -1))
+    found = Propagation(pedigree, 2, Nursing(gifts, roots[:, :, None] * roots[:, None])).errors(np.zeros((9, 2, 2)), 4)
+    assert_allclose(found, [errors[k : k + 2, k : k + 2] for k in range(0, 27, 3)], atol=1e-12)
 
 
 def test_propagation_is_exact_without_loops():

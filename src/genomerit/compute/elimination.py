@@ -4,6 +4,8 @@ Head column j lies at starts[j]:starts[j + 1] of `rows` and `values`: D's entry 
 The tail is a C-ordered lower triangle.
 """
 
+import numpy as np
+
 from genomerit.compute.arrays import Array, Floats, Indexes
 from genomerit.compute.jit import helper, kernel
 
@@ -138,6 +140,32 @@ def invert_head(starts: Indexes, rows: Array, values: Floats, tail: Floats, out:
         out[first] = 1 / values[first]
         for own in range(first + 1, stop):
             out[first] -= values[own] * out[own]
+
+
+@kernel
+def dot_rows(
+    starts: Indexes,
+    columns: Array,
+    values: Floats,
+    rows: Indexes,
+    other_starts: Indexes,
+    other_columns: Array,
+    other_values: Floats,
+    work: Floats,
+) -> float:
+    """The sum of one CSR matrix ∘ some `rows` of another. `work` is NaN, and so is the sum if those lack an entry."""
+    total = 0.0
+    for k, row in enumerate(rows):
+        if starts[k] < starts[k + 1]:
+            for place in range(other_starts[row], other_starts[row + 1]):
+                work[other_columns[place]] = other_values[place]
+            own = 0.0
+            for place in range(starts[k], starts[k + 1]):
+                own += values[place] * work[columns[place]]
+            total += own
+            for place in range(other_starts[row], other_starts[row + 1]):
+                work[other_columns[place]] = np.nan
+    return total
 
 
 @kernel

@@ -90,6 +90,11 @@ class Analysis:
             raise ValueError("An entry lies outside the pattern that was analysed.")
         return found
 
+    @cached_property
+    def located(self) -> Indexes:
+        """Each of the pattern's entries, in its order."""
+        return self.locate(*self.pattern.tocoo().coords)
+
     def split(self, entries: Floats) -> tuple[Floats, Floats]:
         """Views of the head and the tail."""
         count = len(entries) - self.tail**2
@@ -139,6 +144,19 @@ class SparseFactor:
     def inverse_at(self, rows: Array, columns: Array) -> Floats:
         """Entries of the inverse, which must lie in the pattern that was analysed."""
         return self._inverse[self.analysis.locate(rows, columns)]
+
+    def inverse_dot(self, matrix: sparse.csr_array, rows: Indexes) -> float:
+        """The sum of matrix ∘ inverse[rows]. Its entries must lie in those rows of the pattern."""
+        own, pattern = ((np.asarray(m.indptr, np.intp), m.indices) for m in (matrix, self.analysis.pattern))
+        work = np.full(len(self.analysis.order), np.nan)
+        total = elimination.dot_rows(*own, matrix.data, rows, *pattern, self._selected, work)
+        if np.isnan(total):
+            raise ValueError("An entry lies outside the pattern that was analysed.")
+        return total
+
+    @cached_property
+    def _selected(self) -> Floats:
+        return self._inverse[self.analysis.located]
 
     @cached_property
     def _inverse(self) -> Floats:

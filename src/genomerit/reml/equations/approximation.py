@@ -11,12 +11,12 @@ import numpy as np
 from scipy import sparse
 
 from genomerit.compute import dense, executor
-from genomerit.compute.arrays import Floats, Indexes, ratio
+from genomerit.compute.arrays import Floats, Indexes, Mask, ratio
 from genomerit.reml.equations.iteration import iterate
 from genomerit.reml.equations.model import Equations, Weights, block_matrix
+from genomerit.reml.equations.nursing import by_offspring
 from genomerit.reml.equations.preconditioner import Preconditioner
-from genomerit.reml.equations.propagation import Propagation, inverse
-from genomerit.terms.pedigree import PedigreeTerm
+from genomerit.reml.equations.propagation import Nursing, Propagation, inverse
 from genomerit.terms.single_step import SingleStepTerm
 
 _ROUNDS, _MEAN_TOLERANCE = 3, 1e-5
@@ -26,13 +26,17 @@ _WELL_CONDITIONED = 300  # with no larger entry in Gₜ⁻¹, float32 leaves rel
 
 def approximate_reliabilities(equations: Equations, weights: Weights) -> Floats:
     """(levels, slots, slots): I − S / Kᵢᵢ, for the independent effects v of the system's one pedigree term."""
-    (structure,) = equations.genetic
-    term = equations.system.random[structure].term
-    assert isinstance(term, PedigreeTerm)
-    unknowns = equations.unknowns(structure, np.arange(term.size))
-    own = _own_information(equations, weights, unknowns)
-    shared, own = _errors_of_the_mean(equations, own, unknowns), own[np.argsort(term.positions)]
-    spreading, variances = Propagation(term.pedigree, own.shape[-1]), (1 + term.pedigree.inbreeding)[:, None, None]
+    term = equations.term
+    weights, gifts = by_offspring(equations, weights)
+    added = np.arange(equations.starts[-1], weights.design.shape[1]).reshape(len(gifts), term.size)
+    unknowns = equations.unknowns(equations.structure, np.arange(term.size))
+    information = _own_information(equations, weights, np.vstack([unknowns, added]))[np.argsort(term.positions)]
+    shared = _errors_of_the_mean(equations, information, gifts[:, : len(unknowns)])
+    own, nursing = _apart(information, gifts, term.pedigree.dams < 0) if len(gifts) else (information, None)
+    spreading, variances = (
+        Propagation(term.pedigree, len(unknowns), nursing),
+        1 + term.pedigree.inbreeding[:, None, None],
+    )
     errors = spreading.errors(own, _ROUNDS)
     if isinstance(term, SingleStepTerm):
         anchors = term.positions[: term.genotyped]
@@ -43,7 +47,7 @@ def approximate_reliabilities(equations: Equations, weights: Weights) -> Floats:
         own[anchors] = _mapped(own[anchors] + _information_behind(genomic, among, len(kept), places, plain) - plain)
         errors = spreading.errors(own, _ROUNDS)
         errors[anchors] = genomic
-    return _mapped(np.eye(own.shape[-1]) - (errors[term.positions] + shared) / variances[term.positions])
+    return _mapped(np.eye(own.shape[-1]) - (errors + shared) / variances)[term.positions]
 
 
 def _mapped(matrices: Floats, function: Callable[[Floats], Floats] = lambda values: values) -> Floats:
@@ -55,13 +59,14 @@ def _mapped(matrices: Floats, function: Callable[[Floats], Floats] = lambda valu
 
 
 def _diagonal_blocks(matrix: sparse.csr_array, unknowns: Indexes) -> Floats:
-    return np.array([[matrix[left][:, right].diagonal() for right in unknowns] for left in unknowns]).transpose(2, 0, 1)
+    rows = (matrix[left] for left in unknowns)
+    return np.array([[own[:, right].diagonal() for right in unknowns] for own in rows]).transpose(2, 0, 1)
 
 
 def _own_information(equations: Equations, weights: Weights, unknowns: Indexes) -> Floats:
     """Each kind of other effect adds its noise to an animal's records, as it would if it were the only kind."""
     whole = _diagonal_blocks(weights.information, unknowns)
-    beside = sparse.csr_array(weights.information - block_matrix(unknowns.T, whole, equations.starts[-1]))
+    beside = sparse.csr_array(weights.information - block_matrix(unknowns.T, whole, weights.design.shape[1]))
     rows, root = [beside[own] for own in unknowns], _mapped(whole, np.sqrt)
     undo = _mapped(whole, lambda values: ratio(1, np.sqrt(values) * (values > 1e-12 * values.max(-1, keepdims=True))))
     noise = np.eye(len(rows))
@@ -72,9 +77,19 @@ def _own_information(equations: Equations, weights: Weights, unknowns: Indexes) 
     return np.asarray(root @ inverse(noise) @ root)
 
 
+def _apart(information: Floats, gifts: Floats, motherless: Mask) -> tuple[Floats, Nursing]:
+    """The information of the animals without a dam, and that of the others."""
+    inherited, effects = information.shape[-1] - len(gifts), gifts.shape[1]
+    places = np.append(np.arange(inherited), effects + np.arange(len(gifts)))
+    nursed = np.zeros((len(information), effects + len(gifts), effects + len(gifts)))
+    nursed[:, places[:, None], places] = information
+    nursed[motherless] = 0
+    return information[:, :inherited, :inherited] * motherless[:, None, None], Nursing(gifts, nursed)
+
+
 def _other_errors(equations: Equations, weights: Weights) -> Iterator[sparse.csr_array]:
     """For the fixed effects and then each structure: the error variances of its levels, each taken on its own."""
-    size, fixed = equations.starts[-1], np.arange(equations.starts[0])
+    size, fixed = weights.design.shape[1], np.arange(equations.starts[0])
     yield block_matrix(fixed[:, None], 1 / weights.information.diagonal()[fixed, None, None], size)
     for k, own in enumerate(equations.system.random):
         unknowns = equations.unknowns(k, np.arange(own.term.size))
@@ -82,23 +97,29 @@ def _other_errors(equations: Equations, weights: Weights) -> Iterator[sparse.csr
         yield block_matrix(unknowns.T, inverse(blocks), size)
 
 
-def _errors_of_the_mean(equations: Equations, own: Floats, unknowns: Indexes) -> Floats:
+def _errors_of_the_mean(equations: Equations, information: Floats, gifts: Floats) -> Floats:
     """Records cannot tell a shift of all the values from the intercept, which own information E does not show.
 
-    The errors gain B(ΣE(I − B))⁻¹Bᵀ, where (E + I ⊗ K⁻¹)B = E1: how each value follows a shift of every record.
+    The errors gain B(1ᵀE(1 − FB))⁻¹Bᵀ, where (FᵀEF + I ⊗ K⁻¹)B = FᵀE1: how each value follows a shift of every
+    record. F gives each animal's effects and its dam's gifts, and 1 shifts the former.
     """
-    information = block_matrix(unknowns.T, own, equations.starts[-1])
-    precondition, responses = Preconditioner(equations, information.diagonal()), np.empty_like(own)
-    for k, shifted in enumerate(unknowns):
-        solved, _ = iterate(
-            lambda vector: information @ vector + equations.apply_prior(vector),
-            precondition,
-            information[:, shifted].sum(axis=1),
-            _MEAN_TOLERANCE,
-        )
-        responses[:, :, k] = solved[unknowns.T]
-    variance = np.linalg.pinv(np.sum(own - own @ responses, axis=0), hermitian=True)
-    return np.asarray(responses @ variance @ responses.transpose(0, 2, 1))
+    term, (size, width, _) = equations.term, information.shape
+    unknowns, dams = equations.unknowns(equations.structure, np.argsort(term.positions)).T, term.pedigree.dams
+    inherited, members = unknowns.shape[1], np.arange(size * width).reshape(size, width)
+    chosen = sparse.eye_array(equations.starts[-1], format="csr")[unknowns.ravel()]
+    mothers = sparse.csr_array((dams >= 0, dams.clip(0), np.arange(size + 1)), (size, size), np.float64)
+    own = sparse.kron(sparse.eye_array(size), sparse.eye_array(width, inherited), "csr")
+    loadings = (own + sparse.kron(mothers, np.vstack([np.zeros((inherited, inherited)), gifts]), "csr")) @ chosen
+    matrix = sparse.csr_array(loadings.T) @ (block_matrix(members, information, members.size) @ loadings)
+    targets = loadings.T @ information[:, :, :inherited].reshape(members.size, inherited)
+    precondition = Preconditioner(equations, matrix.diagonal())
+
+    def multiply(vector: Floats) -> Floats:
+        return np.asarray(matrix @ vector + equations.apply_prior(vector))
+
+    solved = np.column_stack([iterate(multiply, precondition, target, _MEAN_TOLERANCE)[0] for target in targets.T])
+    variance = np.linalg.pinv(information[:, :inherited, :inherited].sum(axis=0) - targets.T @ solved, hermitian=True)
+    return np.asarray(solved[unknowns] @ variance @ solved[unknowns].mT)
 
 
 def _information_behind(errors: Floats, among: Propagation, size: int, places: Indexes, start: Floats) -> Floats:

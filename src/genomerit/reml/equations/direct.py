@@ -1,7 +1,10 @@
 """The exact backend for pedigrees: the equations' sparse factor gives solves, and its selected inverse S the rest."""
 
+from hashlib import sha256
+from weakref import WeakValueDictionary
+
 import numpy as np
-from scipy import linalg, sparse
+from scipy import sparse
 
 from genomerit.compute import executor
 from genomerit.compute.arrays import Floats, Indexes, sums_at
@@ -11,10 +14,16 @@ from genomerit.reml.equations.model import Equations, Weights
 _LARGE_TAIL = 2500
 _COMBINATIONS_A_SOLVE = 16
 
+_analyses: WeakValueDictionary[bytes, Analysis] = WeakValueDictionary()
+
 
 def analyse(equations: Equations) -> Analysis:
+    """Traits with the same records share one, for as long as any of them holds it."""
     last = np.concatenate([np.empty(0, np.intp), *(run for _, run in equations.genotyped)])
-    return Analysis.of(equations.pattern(), last)
+    pattern = equations.pattern()
+    key = b"".join(sha256(own.tobytes()).digest() for own in (pattern.indptr, pattern.indices, last))
+    analysis = _analyses[key] = _analyses.get(key) or Analysis.of(pattern, last)
+    return analysis
 
 
 class DirectBackend:
@@ -60,9 +69,8 @@ class DirectBackend:
         for block in own.blocks:
             rotated = np.empty((len(block), len(block)))
             for i, a in enumerate(block):
-                part = self._weights.information[unknowns[a]].tocoo()
-                levels, columns = part.coords
-                rotated[i] = [np.sum(part.data * self._factor.inverse_at(columns, unknowns[b, levels])) for b in block]
+                part = self._weights.information[unknowns[a]]
+                rotated[i] = [self._factor.inverse_dot(part, unknowns[b]) for b in block]
             columns_of_root = root[np.ix_(block, block)]
             undo = columns_of_root / np.sum(columns_of_root**2, axis=0)  # Λ⁻ᵀ, since its columns are orthogonal
             traces[np.ix_(block, block)] = undo @ rotated @ undo.T
@@ -74,8 +82,9 @@ class DirectBackend:
         traces = sums_at(parameters, np.asarray(weights.residual_inverse[rows, columns]), len(self.variances))
         for parameter in np.unique(parameters):
             chosen = parameters == parameter
-            part = (weights.weighted[rows[chosen]].T @ weights.weighted[columns[chosen]]).tocoo()
-            traces[parameter] -= np.sum(part.data * self._factor.inverse_at(*part.coords))
+            lower, counts = chosen & (rows >= columns), 1 + (rows != columns)
+            part = sparse.csr_array(weights.weighted[rows[lower]].T) @ weights.weighted[columns[lower]]
+            traces[parameter] -= counts[chosen][0] * self._factor.inverse_dot(part, np.arange(part.shape[0]))
         return traces
 
     def sharpen(self) -> bool:
@@ -95,9 +104,8 @@ class DirectBackend:
 
     def explained(self, individuals: Indexes) -> Floats:
         """Λ(Kᵢᵢ I − Sᵢᵢ)Λᵀ."""
-        unknowns = self._equations.genetic_unknowns(individuals)
+        equations = self._equations
+        unknowns, root = equations.unknowns(equations.structure, individuals), self._weights.roots[equations.structure]
         explained = -np.array([[self._factor.inverse_at(left, right) for right in unknowns] for left in unknowns])
-        priors = [own.term.diagonal()[individuals] for own in self.system.genetic for _ in own.slots]
-        explained[np.diag_indices(len(unknowns))] += priors
-        root = linalg.block_diag(*(self._weights.roots[k] for k in self._equations.genetic))
+        explained[np.diag_indices(len(unknowns))] += equations.term.diagonal()[individuals]
         return np.asarray(root @ explained.transpose(2, 0, 1) @ root.T)

@@ -63,8 +63,6 @@ class GradientBackend:
 
     def explained(self, individuals: Indexes) -> Floats:
         """With A's diagonal in place of K's."""
-        (structure,) = self._equations.genetic
-        root, term = self._weights.roots[structure], self.system.random[structure].term
-        assert isinstance(term, PedigreeTerm)
+        root, term = self._weights.roots[self._equations.structure], self._equations.term
         shares = approximate_reliabilities(self._equations, self._weights)[individuals]
         return np.asarray(PedigreeTerm.diagonal(term)[individuals, None, None] * (root @ shares @ root.T))

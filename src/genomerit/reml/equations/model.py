@@ -46,6 +46,18 @@ class Weights:
 @dataclass(frozen=True, eq=False)
 class Equations:
     system: System
+    """Its one genetic term is a pedigree's, with or without genotypes."""
+
+    @cached_property
+    def structure(self) -> int:
+        """The genetic one."""
+        return self.system.random.index(self.system.genetic[0])
+
+    @property
+    def term(self) -> PedigreeTerm:
+        term = self.system.random[self.structure].term
+        assert isinstance(term, PedigreeTerm)
+        return term
 
     @cached_property
     def starts(self) -> Indexes:
@@ -61,8 +73,9 @@ class Equations:
     @cached_property
     def genotyped(self) -> list[tuple[SingleStepTerm, Indexes]]:
         """The runs of unknowns that have a dense block in K⁻¹."""
-        terms = [(k, own.term) for k, own in enumerate(self.system.random) if isinstance(own.term, SingleStepTerm)]
-        return [(term, run) for k, term in terms for run in self.unknowns(k, np.arange(term.genotyped))]
+        if not isinstance(term := self.term, SingleStepTerm):
+            return []
+        return [(term, run) for run in self.unknowns(self.structure, np.arange(term.genotyped))]
 
     @cached_property
     def prior(self) -> sparse.csr_array:
@@ -95,7 +108,7 @@ class Equations:
             inverses.append(vectors / values @ vectors.T)
             log_determinant += len(rows) * float(np.log(values).sum())
         roots = [_root(own, variances) for own in self.system.random]
-        return Weights(roots, self._design(roots), self._by_pattern(inverses), log_determinant)
+        return Weights(roots, self.design(roots), self._by_pattern(inverses), log_determinant)
 
     def pattern(self) -> sparse.csr_array:
         """Of the equations at any variances, and of the errors between each individual's genetic effects."""
@@ -104,22 +117,18 @@ class Equations:
             for block in own.blocks:
                 root[np.ix_(block, block)] = 1
         together = self._by_pattern([np.ones((len(slots), len(slots))) for slots, _ in self._residual_patterns])
-        pattern = Weights(roots, abs(self._design(roots)), together, 0).information + abs(self.prior)
-        own_effects = self.genetic_unknowns(np.arange(self.system.genetic[0].term.size))
+        pattern = Weights(roots, abs(self.design(roots)), together, 0).information + abs(self.prior)
+        own_effects = self.unknowns(self.structure, np.arange(self.term.size))
         return sparse.csr_array(pattern + block_matrix(own_effects.T, np.ones(1), self.starts[-1]))
 
-    @property
-    def genetic(self) -> list[int]:
-        return [k for k, own in enumerate(self.system.random) if own in self.system.genetic]
-
-    def genetic_unknowns(self, individuals: Indexes) -> Indexes:
-        """(genetic slots, individuals)."""
-        return np.vstack([self.unknowns(k, individuals) for k in self.genetic])
-
-    def _design(self, roots: list[Floats]) -> sparse.csr_array:
+    def design(self, roots: list[Floats]) -> sparse.csr_array:
+        """W, for these Λ."""
         parts = [sparse.csr_array(self.system.fixed.matrix)]
         for own, root in zip(self.system.random, roots, strict=True):
             shape, entries = (len(self.system.y), len(root) * own.term.size), []
+            if not root.any():
+                parts.append(sparse.csr_array(shape))
+                continue
             for a, b in np.argwhere(root):
                 slot, used = own.slots[a], np.flatnonzero(own.slots[a].loadings)
                 columns = slot.levels[used] + b * own.term.size

@@ -9,7 +9,6 @@ import numpy as np
 from genomerit.compute.arrays import Floats, Indexes
 from genomerit.compute.jit import kernel
 from genomerit.reml.equations.model import Equations
-from genomerit.terms.pedigree import PedigreeTerm
 
 
 @kernel
@@ -38,14 +37,12 @@ def _solve(sires: Indexes, dams: Indexes, mendelian: Floats, follows: Floats, va
 class Preconditioner:
     def __init__(self, equations: Equations, information: Floats) -> None:
         """`information` is the diagonal of the equations without their prior."""
-        (structure,) = equations.genetic
-        term = equations.system.random[structure].term
-        assert isinstance(term, PedigreeTerm)
+        term = equations.term
         self._scales, information = 1 / (1 + information), information.copy()
         for own, run in equations.genotyped:
             information[run] += own.corner.matrix.diagonal().clip(0)
         self._links = term.pedigree.sires, term.pedigree.dams, term.pedigree.mendelian_variances
-        self._unknowns = equations.unknowns(structure, np.argsort(term.positions))
+        self._unknowns = equations.unknowns(equations.structure, np.argsort(term.positions))
         self._follows = np.empty(self._unknowns.shape)
         for unknowns, follows in zip(self._unknowns, self._follows, strict=True):
             _factor(*self._links, information[unknowns], follows)

@@ -99,8 +99,10 @@ class EquationSolver:
         slots, vectors = len(system.genetic_slots), 32 * len(system.parameters) * len(system.y)
         common = 4 * square + vectors + 80 * self._entries * len(self.problems)
         if exact:
-            return common + 16 * self._analysis.entries + 4 * int(self._analysis.counts.sum())
-        return common + with_reliabilities * slots**2 * (square + 200 * self._term.size)
+            analysis = self._analysis
+            return common + 16 * (analysis.entries + analysis.pattern.nnz) + 4 * int(analysis.counts.sum())
+        width = slots + 3 * sum(own.name == MATERNAL for own in system.genetic_slots)  # with a dam's gifts
+        return common + with_reliabilities * (slots**2 * square + (120 * slots**2 + 80 * width**2) * self._term.size)
 
     def memory_needed(self, with_reliabilities: bool = True) -> int:
         """Bytes, beyond the problems themselves."""
@@ -163,8 +165,7 @@ class EquationSolver:
         return self.problems if self.exact else self._without_genotypes
 
     def _say_approximate(self) -> None:
-        subject, maternal = some([own.trait for own in self.problems]), MATERNAL in self.problems[0].sums
         progress.warn(
-            f"{subject}: the equations are solved by conjugate gradients, so reliabilities are approximate"
-            f"{', and with maternal effects they run high' if maternal else ''}. For exact ones, give --solver sparse."
+            f"{some([own.trait for own in self.problems])}: the equations are solved by conjugate gradients, so "
+            "reliabilities are approximate. For exact ones, give --solver sparse."
         )
