@@ -15,6 +15,9 @@ from genomerit.progress import Advance
 DOUBLE_PRECISION_WORK = 2e10
 """Gram matrices of up to this many multiply-adds are quick enough in float64; larger ones sum chunks in float32."""
 
+FROM_ONE = np.array([-1, 0, 1, 0], np.int8)
+"""The codes counted from 1, so that their products are -1, 0 or 1."""
+
 _SPARSE_GAP_SHARE = 0.04  # beyond this, correcting for each gap costs more than floating-point lookups
 _GAP_WORDS = 128
 
@@ -156,16 +159,26 @@ class CentredCounts(CodedMatrix):
         values[used, :MISSING] = np.arange(MISSING) - means[used, None]
         return cls(packed, values)
 
+    @property
+    def used(self) -> Mask:
+        return np.asarray(self.values.any(axis=1))
+
+    @property
+    def gaps(self) -> int:
+        return int(self.packed.counts[self.used, MISSING].sum())
+
+    @property
+    def has_few_gaps(self) -> bool:
+        return bool(self.gaps <= _SPARSE_GAP_SHARE * self.packed.rows * self.used.sum())
+
     def gram(self, divisor: float, advance: Advance, precision: type | None = None, width: int | None = None) -> Floats:
-        used = np.asarray(self.values.any(axis=1))
-        gaps = self.packed.counts[used, MISSING].sum()
-        if gaps > _SPARSE_GAP_SHARE * self.packed.rows * used.sum():
+        if not self.has_few_gaps:
             return super().gram(divisor, advance, precision, width)
-        counts = np.outer(used, np.array([-1, 0, 1, 0], np.int8))  # counted from 1, so products are -1, 0 or 1
+        counts = np.outer(self.used, FROM_ONE)
         means = -self.values[:, 1]
         out = np.zeros((self.packed.rows, width or self.packed.rows))
-        if gaps:
-            self._add_gaps(means, used, out)
+        if self.gaps:
+            self._add_gaps(means, self.used, out)
         lookup.add_code_gram(self.packed.words, counts, out, advance)
         shifts = self._sum_rows(counts * means[:, None]) - np.sum(means**2) / 2
         centring.finish_symmetric(out, shifts, divisor)

@@ -34,9 +34,8 @@ from genomerit.tasks.options.fitting import ModelOptions
 from genomerit.tasks.options.terms import BlockOptions, GvchapOptions
 from genomerit.tasks.outcome import PathLike, Results
 from genomerit.tasks.run import running
-from genomerit.tasks.solving.estimation import gblup_work
-from genomerit.tasks.solving.plan import plan
-from genomerit.tasks.solving.solvers import Iterative, Job
+from genomerit.tasks.solving.estimation import prepared_solver
+from genomerit.tasks.solving.solvers import Job
 from genomerit.terms.coding import CodingSettings
 from genomerit.terms.genomic import divisor_of, learn_term
 from genomerit.terms.haplotype import HaplotypeCoding, labelled_features
@@ -111,13 +110,6 @@ def _store(parameters: Parameters) -> Path | None:
     return store
 
 
-def _share_matrices(store: Path | None, terms: list[GenomicTerm], herd: Genotypes) -> None:
-    with progress.stage("relationships"):
-        for term in terms:
-            if store:
-                matrices.reuse_or_fill(store, term, herd.ids)
-
-
 def _block_folder(parameters: Parameters) -> Path | None:
     places = [own.parent for _, own in parameters.haplotype_files[:1]] + [parameters.source.parent]
     return next((place for place in places if block_files.find(place)), None)
@@ -188,9 +180,7 @@ def _analyse(
         )
     problem = replace(records, layout=replace(records.layout, groups={})).problem(terms)
     job = Job([[problem]], not parameters.known, parameters.reliabilities, parameters.max_iterations, 0, bool(store))
-    solver = plan(job, gblup_work(terms, herd.shape[0]), "Fit fewer terms or individuals.")
-    if not isinstance(solver, Iterative):
-        _share_matrices(store, terms, herd)
+    solver = prepared_solver(job, store, herd.ids, "Fit fewer terms or individuals.")
     (estimate,) = solver.estimates([reml.as_matrices(parameters.variances if parameters.known else None)])
     solution = estimated.fixed_effects(records.fixed_coding, problem, estimate)
     tables = _tables(herd, problem, estimate, parameters.program == EPIHAP) | {

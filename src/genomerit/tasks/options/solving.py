@@ -6,7 +6,7 @@ from typing import Any
 
 from genomerit.tasks.options.base import Options, one_of, option
 
-SOLVERS = ("auto", "dense", "iterative", "sparse")
+SOLVERS = ("auto", "dense", "markers", "iterative", "sparse")
 
 
 def size_in_bytes(value: Any) -> int:
@@ -30,7 +30,7 @@ class DeviceOptions(Options):
 
 class SolverOptions(DeviceOptions):
     solver: str = option(
-        "auto", one_of(*SOLVERS), "NAME", "GBLUP's solver: auto, dense, iterative or (for pedigrees) sparse."
+        "auto", one_of(*SOLVERS), "NAME", "GBLUP's solver: auto, dense, markers, iterative or (for pedigrees) sparse."
     )
     memory: int | None = option(
         None, size_in_bytes, "SIZE", "The memory to plan within, such as 8GB. Default: what this process may use."

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from itertools import zip_longest
+from pathlib import Path
 from typing import Self
 
 from threadpoolctl import threadpool_limits
@@ -11,6 +12,7 @@ from threadpoolctl import threadpool_limits
 from genomerit import progress
 from genomerit.bayes import estimator as bayes
 from genomerit.compute import executor
+from genomerit.compute.arrays import Array
 from genomerit.compute.resources import require_memory, spare_memory
 from genomerit.data.cohort import Cohort
 from genomerit.errors import InputError
@@ -22,7 +24,7 @@ from genomerit.tasks.options.fitting import FitOptions
 from genomerit.tasks.solving.checkpoints import CheckpointFile, check_resumable
 from genomerit.tasks.solving.plan import plan
 from genomerit.tasks.solving.sampler_settings import sampler_from
-from genomerit.tasks.solving.solvers import Given, Iterative, Job, Solver, as_numbers
+from genomerit.tasks.solving.solvers import Given, Job, Solver, as_numbers
 from genomerit.terms.kernel import KernelTerm
 from genomerit.terms.term import GeneticTerm, GenomicTerm
 
@@ -64,19 +66,10 @@ class Estimation:
             checkpoint.remove()
 
     def prepare(self, models: list[list[Problem]], cohort: Cohort, remedy: str, folds: int = 0) -> Solver:
-        """For GBLUP: choose a solver that fits in memory, and fetch or store its matrices."""
-        options, terms, store = self.options, models[0][0].genetic_terms, self.options.relationships
+        """For GBLUP."""
+        options, store = self.options, self.options.relationships
         job = Job(models, self.known is None, options.reliabilities, options.max_iterations, folds, store is not None)
-        solver = plan(job, gblup_work(terms, len(cohort)), remedy)
-        if store is not None and not isinstance(solver, Iterative):
-            with progress.stage("relationships"):
-                for term in genomic_bases(terms):
-                    if term.matrix is None:
-                        matrices.reuse_or_fill(store, term, cohort.ids[: term.size])
-        if executor.capacity() and not isinstance(solver, Iterative):
-            for term in genomic_bases(terms):
-                term.dense()  # or each worker that fits a trait or a fold would build it all
-        return solver
+        return prepared_solver(job, store, cohort.ids, remedy)
 
     def _gblup(self, models: list[list[Problem]], given: Given, cohort: Cohort) -> list[Estimate]:
         remedy = "Fit the recorded individuals alone and score the others with `predict`, or use --method bayes-ridge."
@@ -111,8 +104,17 @@ class Estimation:
             return list(executor.overlap(fits, together))
 
 
-def gblup_work(terms: Iterable[GeneticTerm], individuals: int) -> str:
-    return f"GBLUP ({', '.join(term.name for term in terms)}) on {individuals:,} individuals"
+def prepared_solver(job: Job, store: Path | None, ids: Array, remedy: str) -> Solver:
+    """Choose a solver that fits in memory, and fetch or store its matrices."""
+    terms = job.problems[0].genetic_terms
+    solver = plan(job, f"GBLUP ({', '.join(term.name for term in terms)}) on {len(ids):,} individuals", remedy)
+    for term in genomic_bases(terms) if solver.builds_matrices else ():
+        if store is not None and term.matrix is None:
+            with progress.stage("relationships"):
+                matrices.reuse_or_fill(store, term, ids[: term.size])
+        if executor.capacity():
+            term.dense()  # or each worker that fits a trait or a fold would build it all
+    return solver
 
 
 def genomic_bases(terms: Iterable[GeneticTerm]) -> list[GenomicTerm]:

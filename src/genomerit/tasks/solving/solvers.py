@@ -17,11 +17,12 @@ from genomerit.compute.resources import spare_memory
 from genomerit.model.estimate import Estimate
 from genomerit.model.problem import Problem
 from genomerit.reml import estimator as reml
-from genomerit.reml import routes
+from genomerit.reml import markers, routes
 from genomerit.reml.cholesky import CholeskyBackend
 from genomerit.reml.equations import solver as equations
 from genomerit.reml.iterative import estimator as iterative
 from genomerit.reml.iterative.room import Room
+from genomerit.reml.random_design import is_counted, width_of
 from genomerit.reml.reliability import Reliabilities
 from genomerit.reml.standardise import shape_of
 
@@ -30,6 +31,7 @@ Model = Sequence[Problem]
 Given = Sequence[reml.Known | None]
 
 _GRAM_RATE, _FACTOR_RATE, _PASS_RATE = 1e11, 4e10, 3e9  # multiply-adds, and entries of W, a second
+_LOOKUP_RATE = 3e10  # multiply-adds a second between features and float64 vectors; twice that in float32
 _FACTORISATIONS, _FOLD_FACTORISATIONS, _PASSES = 12, 2, 250
 _RELIABILITY_COLUMNS = 8192  # that are in flight at once, temporaries included
 
@@ -53,6 +55,8 @@ class Job:
 @dataclass(frozen=True, eq=False)
 class Solver(ABC):
     name: ClassVar[str]
+    builds_matrices: ClassVar[bool] = True
+    """Whether it uses the genomic relationship matrices, which can then be stored and reused."""
 
     job: Job
     seed: int
@@ -181,8 +185,44 @@ class DenseOnDevice(Solver):
         return reml.joint_candidate_reliabilities(model, known, first, self._backend)
 
 
+class Markers(Solver):
+    name = "markers"
+    description = "the markers' mixed-model equations, which are exact"
+    builds_matrices = False
+
+    @property
+    def obstacle(self) -> str | None:
+        return next(filter(None, map(markers.obstacle, self.job.models)), None)
+
+    @cached_property
+    def memory(self) -> int:
+        return max(map(markers.memory_needed, self.job.problems))
+
+    @cached_property
+    def seconds(self) -> float:
+        job = self.job
+
+        def of(problem: Problem) -> float:
+            size, records = markers.equations(problem), len(problem.y)
+            counted = sum(width_of(own.term) ** 2 for own in problem.effects if is_counted(own.term, problem.weights))
+            products = records * (counted / _GRAM_RATE + (size**2 - counted) / _LOOKUP_RATE) / 2
+            factors = (_FACTORISATIONS if job.estimating else 2) * size**3 / 6 / _FACTOR_RATE
+            passes = _PASSES * records * size / _LOOKUP_RATE * job.estimating
+            reliabilities = job.reliabilities * problem.genetic_terms[0].size * size**2 / 4 / _LOOKUP_RATE
+            return (1 + job.folds) * (products + factors + passes) + reliabilities
+
+        return sum(map(of, job.problems))
+
+    def solve(self, model: Model, known: reml.Known | None) -> reml.Solution:
+        return reml.solve(model, markers.MarkerBackend(model), known, self.job.max_iterations)
+
+    def candidate_reliabilities(self, model: Model, known: reml.Known, first: int) -> Reliabilities:
+        return reml.joint_candidate_reliabilities(model, known, first, markers.MarkerBackend)
+
+
 class Iterative(Solver):
     name = "iterative"
+    builds_matrices = False
     description = "the iterative solver, which holds no n × n matrix and approximates reliabilities"
 
     @property
