@@ -134,7 +134,8 @@ def test_candidates_get_full_precision_where_the_records_are_nearly_exact(either
     W = markers(rng, 230, 199) * np.logspace(-3, 0, 199)
     problem, model = problem_of(rng.normal(size=200), [W])
     blank = replace(problem, y=np.zeros(200))
-    found = estimator.candidate_reliabilities(blank, {"term0": 1, "residual": 2e-7}, 200)
+    known = estimator.as_matrices({"term0": 1, "residual": 2e-7})
+    found = estimator.candidate_reliabilities([blank], known, 200).by_trait[0]
     assert_allclose(1 - found["total"], 1 - model.blup(np.array([1, 2e-7]), [0])[1][200:], rtol=1e-2)
 
 

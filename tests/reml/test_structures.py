@@ -1,6 +1,7 @@
 """Several traits, environments and maternal effects, against V written out entry by entry."""
 
 from dataclasses import dataclass, replace
+from itertools import product
 
 import numpy as np
 import pytest
@@ -8,8 +9,8 @@ from numpy.testing import assert_allclose
 from written_out import Twin, drawn, fitted, kernel, problem, some_of, trials
 
 import genomerit as gm
-from genomerit.model.problem import RandomEffect
-from genomerit.reml import cholesky, estimator, routes
+from genomerit.model.problem import Environments, RandomEffect, within
+from genomerit.reml import cholesky, environments, estimator, routes
 from genomerit.reml.rotated import RotatedBackend
 from genomerit.reml.standardise import standardised
 from genomerit.terms.kernel import GivenTerm
@@ -160,7 +161,7 @@ def test_given_covariances_and_the_reliabilities_of_candidates():
     known = {"additive": np.array([[4.0, 2], [2, 1]]), "residual": np.array([[2, -0.5], [-0.5, 1]])}
     estimates, _ = fitted(problems, known)
     Twin(problems).check(estimates, estimated=False)
-    found = estimator.joint_candidate_reliabilities(problems, known, 70)
+    found = estimator.candidate_reliabilities(problems, known, 70)
     assert_allclose(found.by_trait[1]["total"], estimates[1].reliabilities["total"][70:])
     assert_allclose(found.errors, estimates[0].joint.errors[70:])
     with pytest.raises(gm.InputError, match="given for 'additive' are impossible"):
@@ -179,6 +180,34 @@ def test_environments_share_a_deviation_variance_and_have_their_own_residuals(to
     assert rows["genetic"].heritability == pytest.approx(rows["additive"].variance / phenotypic)
     with pytest.raises(gm.InputError, match="--joint and --environment"):
         fitted(problems * 2)
+
+
+@pytest.mark.parametrize("vast", [False, True], ids=["held", "cut down"])
+def test_the_shortcuts_for_many_environments_with_two_terms_and_dams(vast, monkeypatch):
+    monkeypatch.setattr(environments, "_ROWS_A_PIECE", 20)
+    monkeypatch.setattr(environments, "_INDIVIDUALS_A_PIECE", 7)
+    monkeypatch.setattr(environments, "pays", lambda *_: True)
+    monkeypatch.setattr("genomerit.reml.structure._MANY_SLOTS", 0)
+    rng, names = np.random.default_rng(1), tuple(f"site{k}" for k in range(3))
+    line, codes, first = rng.integers(3, 40, 70), rng.permutation(70) % 3, kernel(rng, 44)
+    terms = Vast(first) if vast else first, kernel(rng, 44, "dominance", False)
+    effects = [RandomEffect(own, line) for own in terms]
+    effects += [RandomEffect(terms[0], rng.integers(9, size=70), "maternal", correlated_with="additive")]
+    for term, (k, name) in product(terms, enumerate(names)):
+        effects += [RandomEffect(term, np.where(codes == k, line, -1), within(term.name, name), f"{term.name}s")]
+    own = problem(rng, "y", np.arange(70), effects, rng.uniform(1, 3, 70), environments=Environments(names, codes))
+    known = {name: np.array([[rng.uniform(1, 2)]]) for name in own.variance_names}
+    known["maternal-covariance"] /= -3
+    problems = [replace(own, y=rng.normal(size=70))]
+    Twin(problems).check(fitted(problems, known)[0], estimated=False)
+
+
+def test_traits_that_share_few_rows_are_warned_of():
+    rng = np.random.default_rng(0)
+    effects = [RandomEffect(kernel(rng, 120), np.arange(120))]
+    problems = [problem(rng, name, rows, effects) for name, rows in (("a", np.arange(61)), ("b", np.arange(58, 120)))]
+    _, warnings = fitted(drawn(rng, problems, additive=0.5 + np.eye(2), residual=np.eye(2)))
+    assert "a and b share only 3 of their records" in str(warnings)
 
 
 def test_an_environment_whose_records_are_all_equal_is_refused(herd):

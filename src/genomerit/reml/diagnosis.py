@@ -14,6 +14,8 @@ from genomerit.reml.optimise import Optimum
 from genomerit.reml.steps import RESIDUAL_FLOOR, SINGULAR
 from genomerit.reml.system import System
 
+_FEW_PAIRS = 10
+
 
 def labels(problems: Sequence[Problem], system: System) -> Array:
     """The parameters' names, with their traits if there are several."""
@@ -43,13 +45,20 @@ def diagnose(problems: Sequence[Problem], system: System, optimum: Optimum) -> d
         )
     if (chosen := held & residual & is_variance).any():
         progress.warn(f"{subject}: there are too few records to estimate {some(names[chosen])}, so ignore its value.")
-    unpaired = optimum.confounded & residual & ~is_variance & ~np.isin(np.arange(len(held)), system.residual_entries[2])
+    pairs = np.bincount(system.residual_entries[2], minlength=len(held)) // 2
+    unpaired = optimum.confounded & residual & ~is_variance & (pairs == 0)
     for k in np.flatnonzero(unpaired):
         _, trait, other = system.parameters[k]
         fate = "is arbitrary: ignore it" if floating[k] else "is held at zero"
         progress.warn(
             f"No record has both {problems[trait].trait} and {problems[other].trait}, so their residual covariance "
             f"{fate}. Their genetic covariance rests on the relationships alone."
+        )
+    for k in np.flatnonzero(residual & ~is_variance & ~optimum.confounded & (pairs < _FEW_PAIRS)):
+        _, trait, other = system.parameters[k]
+        progress.warn(
+            f"{problems[trait].trait} and {problems[other].trait} share only {pairs[k]} of their records, too few for "
+            "a residual correlation: ignore its value. It may also sway their genetic correlation."
         )
     chosen = optimum.confounded & ~is_variance & ~unpaired
     for matrix in system.matrices:  # the covariances of a variance that is confounded go without saying

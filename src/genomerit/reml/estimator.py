@@ -171,15 +171,9 @@ def estimates_of(solution: Solution, with_reliabilities: bool) -> list[Estimate]
 
 
 def candidate_reliabilities(
-    problem: Problem, known: Mapping[str, float], first: int, solver: Solver | None = None
-) -> dict[str, Floats]:
-    """Of the individuals from `first` on. They depend on who was recorded, and not on the values of y."""
-    return joint_candidate_reliabilities([problem], as_matrices(known) or {}, first, solver).by_trait[0]
-
-
-def joint_candidate_reliabilities(
     problems: Sequence[Problem], known: Known, first: int, solver: Solver | None = None
 ) -> Reliabilities:
+    """Of the individuals from `first` on. They depend on who was recorded, and not on the values of y."""
     # The backend's precision is judged by how well it solves for y, and for zeros any precision would do.
     rng, spreads = np.random.default_rng(0), np.sqrt(sum(abs(np.diagonal(own)) for own in known.values()))
     problems = [replace(own, y=rng.normal(0, spreads[trait], len(own.y))) for trait, own in enumerate(problems)]

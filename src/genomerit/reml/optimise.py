@@ -20,7 +20,7 @@ from genomerit.reml.steps import RESIDUAL_FLOOR, best_step
 from genomerit.reml.system import System
 
 _PROBED_TOLERANCE = 4.0  # in standard errors
-_PROBES = 64
+_PROBES, _PROBED_COLUMNS = 64, 2048
 _PROBED_STEPS = 8
 _HALVINGS = 12
 _DRAG = 1e-3  # on a floating parameter, as a share of its information
@@ -98,7 +98,8 @@ def _other_starts(system: System, even: Floats) -> list[Floats]:
 def _climb(backend: Backend, point: Point, confounded: Mask, max_iterations: int, far: bool = True) -> Optimum:
     system = backend.system
     floating = floating_among(system, confounded)
-    probes = _Probes(system) if backend.large and far else None
+    affordable = _PROBES * len(system.parameters) < max(len(system.y), _PROBED_COLUMNS)  # their images, beside V
+    probes = _Probes(system) if backend.large and far and affordable else None
     before: tuple[Floats, Floats, float] | None = None
     path = [point.variances]
 

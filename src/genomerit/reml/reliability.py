@@ -3,7 +3,7 @@
 This is equation 21 of Prakapenka et al. (2020), and equals 1 − PEV / var(u).
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -11,6 +11,7 @@ from scipy import linalg
 
 from genomerit.compute.arrays import Floats, Indexes, ratio
 from genomerit.model.problem import BREEDING_VALUE, Problem
+from genomerit.reml import environments
 from genomerit.reml.backend import Backend
 
 
@@ -28,7 +29,7 @@ def reliabilities(problems: Sequence[Problem], backend: Backend, individuals: In
     structures, slots, sums = backend.system.genetic, backend.system.genetic_slots, [own.sums for own in problems]
     terms = {own.term.name: own.term for problem in problems for own in problem.genetic_effects}
     diagonals = np.column_stack([terms[own.term.name].diagonal()[individuals] for own in structures])
-    explained = backend.explained(individuals)
+    explained = _explained(problems, backend, individuals)
     owners = np.repeat(np.eye(len(structures)), [len(own.slots) for own in structures], axis=1)
     covariance = linalg.block_diag(*(own.covariance(backend.variances) for own in structures))
 
@@ -42,7 +43,7 @@ def reliabilities(problems: Sequence[Problem], backend: Backend, individuals: In
         )
         priors = (weights * owners[:, None]) @ covariance @ weights.T
         used = np.flatnonzero(weights.any(axis=0))  # a few, of perhaps hundreds of environments
-        predicted = np.einsum("ja,iab,kb->ijk", weights[:, used], explained[:, used[:, None], used], weights[:, used])
+        predicted = weights[:, used] @ explained(used) @ weights[:, used].T
         return predicted, np.einsum("is,sjk->ijk", diagonals, priors)
 
     def of(trait: int, name: str) -> Floats:
@@ -52,3 +53,11 @@ def reliabilities(problems: Sequence[Problem], backend: Backend, individuals: In
     predicted, priors = covariances([(trait, BREEDING_VALUE) for trait in range(len(problems))])
     by_trait = [{name: of(trait, name) for name in own} for trait, own in enumerate(sums)]
     return Reliabilities(by_trait, priors - predicted, priors)
+
+
+def _explained(problems: Sequence[Problem], backend: Backend, individuals: Indexes) -> Callable[[Indexes], Floats]:
+    """Gives what `Backend.explained` does, for some of the slots."""
+    if environments.pays(problems, backend, len(individuals)):
+        return environments.ByEnvironment(problems[0], backend, individuals).explained
+    whole = backend.explained(individuals)
+    return lambda used: whole[:, used[:, None], used]

@@ -1,6 +1,6 @@
 """The parts of V. A structure is Σ θ[parameters[a, b]] Zₐ K Z_bᵀ over the pairs of its slots, or Z (C ⊗ K) Zᵀ."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
@@ -9,8 +9,11 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse import csgraph
 
+from genomerit.compute import dense
 from genomerit.compute.arrays import Floats, Indexes
-from genomerit.terms.term import Term
+from genomerit.terms.term import GroupTerm, Term
+
+_MANY_SLOTS, _NARROW_ROWS = 16, 256
 
 
 class Parameter(NamedTuple):
@@ -68,21 +71,37 @@ class Structure:
     def _transposed(self) -> list[sparse.csc_array]:
         return [slot.incidence(self.term.size).T for slot in self.slots]
 
-    def gather(self, vectors: Floats) -> Floats:
-        """(levels, slots, k): every Zₐᵀ @ vectors."""
-        parts = [own @ vectors[slot.rows] for own, slot in zip(self._transposed, self.slots, strict=True)]
+    @cached_property
+    def _narrow(self) -> dict[int, Floats]:
+        """ZKZᵀ of each independent slot with few rows, such as one of many environments, where K is at hand."""
+        if len(self.slots) < _MANY_SLOTS or not (self.product or isinstance(self.term, GroupTerm)):
+            return {}
+        alone = {int(own[0]): self.slots[own[0]] for own in self.blocks if len(own) == 1}
+        return {
+            a: self.term.block(own.levels, own.levels) * np.outer(own.loadings, own.loadings)
+            for a, own in alone.items()
+            if 0 < len(own.levels) <= _NARROW_ROWS
+        }
+
+    def gather(self, vectors: Floats, slots: Sequence[int] | None = None) -> Floats:
+        """(levels, slots, k): Zₐᵀ @ vectors, by default for every slot."""
+        parts = [self._transposed[a] @ vectors[self.slots[a].rows] for a in slots or range(len(self.slots))]
         return np.stack(parts, axis=1) if len(parts) > 1 else np.asarray(parts[0][:, None])
 
-    def _related(self, vectors: Floats) -> Floats:
-        gathered = self.gather(vectors)
+    def _related(self, vectors: Floats, slots: Sequence[int] | None = None) -> Floats:
+        gathered = self.gather(vectors, slots)
         return (self.product or self.term.apply)(gathered.reshape(len(gathered), -1)).reshape(gathered.shape)
 
     def add_each(self, vectors: Floats, images: Floats) -> None:
         """images[k] += Vₖ @ vectors for this structure's parameters, in one pass over K."""
-        related = self._related(vectors)
-        for a, b, parameter in self.pairs:
-            slot = self.slots[a]
-            images[parameter, slot.rows] += slot.loadings[:, None] * related[slot.levels, b]
+        for a, block in self._narrow.items():
+            rows = self.slots[a].rows
+            images[self.parameters[a, a], rows] += dense.multiply(block, vectors[rows])
+        if wide := [a for a in range(len(self.slots)) if a not in self._narrow]:
+            related = self._related(vectors, wide)
+            for a, b, parameter in (own for own in self.pairs if own[0] not in self._narrow):
+                slot = self.slots[a]
+                images[parameter, slot.rows] += slot.loadings[:, None] * related[slot.levels, wide.index(b)]
 
     def add_product(self, variances: Floats, vectors: Floats, out: Floats) -> None:
         """out += Z (C ⊗ K) Zᵀ @ vectors."""

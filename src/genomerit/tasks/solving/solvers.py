@@ -138,7 +138,7 @@ class Dense(Solver):
         return reml.solve(model, routes.direct(model), known, self.job.max_iterations)
 
     def candidate_reliabilities(self, model: Model, known: reml.Known, first: int) -> Reliabilities:
-        return reml.joint_candidate_reliabilities(model, known, first)
+        return reml.candidate_reliabilities(model, known, first)
 
     def estimates(self, given: Given) -> list[Estimate]:
         job = self.job
@@ -182,7 +182,7 @@ class DenseOnDevice(Solver):
         return reml.solve(model, self._backend(model), known, self.job.max_iterations)
 
     def candidate_reliabilities(self, model: Model, known: reml.Known, first: int) -> Reliabilities:
-        return reml.joint_candidate_reliabilities(model, known, first, self._backend)
+        return reml.candidate_reliabilities(model, known, first, self._backend)
 
 
 class Markers(Solver):
@@ -217,7 +217,7 @@ class Markers(Solver):
         return reml.solve(model, markers.MarkerBackend(model), known, self.job.max_iterations)
 
     def candidate_reliabilities(self, model: Model, known: reml.Known, first: int) -> Reliabilities:
-        return reml.joint_candidate_reliabilities(model, known, first, markers.MarkerBackend)
+        return reml.candidate_reliabilities(model, known, first, markers.MarkerBackend)
 
 
 class Iterative(Solver):
@@ -258,7 +258,7 @@ class Iterative(Solver):
         def backend(problems: Model) -> iterative.ReportingBackend:
             return iterative.ReportingBackend(problems, self.seed, self._room)
 
-        return reml.joint_candidate_reliabilities(model, known, first, backend)
+        return reml.candidate_reliabilities(model, known, first, backend)
 
 
 @dataclass(frozen=True, eq=False)
