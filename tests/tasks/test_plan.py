@@ -35,6 +35,8 @@ def test_small_work_is_dense_and_the_plan_is_said_once(herd, caplog):
 
 def test_matrices_that_do_not_fit_give_way_to_the_iterative_solver(herd, monkeypatch):
     monkeypatch.setattr(solvers.routes, "memory_needed", lambda *_: 2e9)
+    assert chosen(fit(herd, memory="1GB")) == ["markers"]
+    monkeypatch.setattr(solvers.markers, "memory_needed", lambda *_: 2e9)
     assert chosen(fit(herd, memory="1GB")) == ["iterative"]
     with pytest.raises(gm.InputError, match=r"needs 2.00 GB.*within --memory.*--solver iterative"):
         fit(herd, memory="1GB", solver="dense")
@@ -44,6 +46,7 @@ def test_matrices_that_do_not_fit_give_way_to_the_iterative_solver(herd, monkeyp
 
 def test_slow_dense_work_gives_way_unless_its_matrices_are_wanted(herd, monkeypatch, tmp_path):
     monkeypatch.setattr(solvers.Dense, "seconds", 2 * plan._PATIENCE)
+    monkeypatch.setattr(solvers.Markers, "seconds", 1.5 * plan._PATIENCE)
     assert chosen(fit(herd)) == ["iterative"]
     assert chosen(fit(herd, relationships=tmp_path / "kept")) == ["dense"]
 
@@ -56,7 +59,7 @@ def test_slow_dense_work_gives_way_unless_its_matrices_are_wanted(herd, monkeypa
         ({"solver": "iterative", "method": "bayes-a"}, "--solver is for --method gblup"),
         ({"solver": "itertive"}, "iterative"),
         ({"memory": "8"}, "such as 8GB"),
-        ({"memory": "1MB"}, "GB of memory"),
+        ({"memory": "1MB", "terms": "additive,dominance,haplotype", "blocks": "4snp"}, "GB of memory"),
     ],
 )
 def test_refusals(herd, options, said):

@@ -58,7 +58,7 @@ class ByEnvironment:
         term, slot = self._slots[a]
         levels = slot.levels
         if isinstance(term, RecordedTerm):
-            term, levels = term.whole, term.levels[levels]
+            levels, term = term.levels[levels], term.whole
         related = (term.block(self._individuals[some], levels) * slot.loadings).T
         return np.pad(related, ((slot.rows.start - rows.start, rows.stop - slot.rows.stop), (0, 0)))
 

@@ -28,6 +28,7 @@ from genomerit.terms.term import GenomicTerm, GroupTerm
 _LARGE_TOLERANCE = 1e-3
 _LEAST_RATIO = 1e-12  # stands in for a variance of zero, whose trace is a limit
 _WIDEST_WEIGHTS = 1e6  # beyond this FᵀSF has too few digits for the light records
+_ROUGH_DIAGONAL = 1000  # of M. The information loses as many digits, which refining Py does not show
 _PROBING = 1000  # a step's probes cost as much as inverting L where its rows squared are this many times the records
 _BYTES_A_RECORD = 4000
 _ROWS_A_PIECE, _INDIVIDUALS_A_PIECE = 128, 16384
@@ -85,6 +86,8 @@ class MarkerBackend:
         if not variances[-1] > 0:
             return None
         self._roots = roots = np.sqrt(np.maximum(variances / variances[-1], _LEAST_RATIO))[self._owners]
+        if factor.dtype == np.float32 and (self._product.diagonal() * roots**2).max() > _ROUGH_DIAGONAL:
+            return None  # which asks for float64
 
         def assemble(rows: slice) -> None:
             factor[rows, : rows.stop] = self._product[rows, : rows.stop] * roots[rows, None] * roots[: rows.stop]

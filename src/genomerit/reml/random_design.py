@@ -2,6 +2,8 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import reduce
+from operator import iadd
 
 import numpy as np
 from scipy import sparse
@@ -81,7 +83,7 @@ class RandomDesign:
 
     def multiply(self, effects: Floats) -> Floats:
         def work(some: slice) -> Floats:
-            return np.add.reduce([own.multiply(effects[:, some]) for own in self._blocks])
+            return reduce(iadd, (own.multiply(effects[:, some]) for own in self._blocks))
 
         return np.hstack(executor.run(work, executor.spans(effects.shape[1], _VECTORS_A_PIECE)))
 

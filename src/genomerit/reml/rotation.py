@@ -24,6 +24,7 @@ from genomerit.compute.absorption import Levels, absorbable
 from genomerit.compute.arrays import Array, Floats, Indexes, sums_at
 from genomerit.model.problem import RESIDUAL, Problem
 from genomerit.reml.fixed_part import Basis
+from genomerit.reml.recorded import HeldWhole
 from genomerit.reml.standardise import standardised
 from genomerit.reml.system import System
 from genomerit.terms.term import GroupTerm, Term
@@ -87,8 +88,9 @@ class Rotation:
         return 8 * (self.size * width + 5 * rows * columns)
 
     def for_many(self) -> Self:
-        """The same, keeping the rotated relationships from one trait to the next unless they far outgrow U."""
-        return replace(self, kept={}) if self.whole.size <= _MOST_KEPT * self.size else self
+        """The same, keeping the rotated relationships from one trait to the next unless they far outgrow U and K."""
+        modest = isinstance(self.whole, HeldWhole) or self.whole.size <= _MOST_KEPT * self.size
+        return replace(self, kept={}) if modest else self
 
     @cached_property
     def _reduced(self) -> tuple[Floats, Floats, Floats, Floats]:

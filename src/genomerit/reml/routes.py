@@ -15,7 +15,7 @@ from genomerit.terms.kernel import KernelTerm
 from genomerit.terms.term import GenomicTerm, Term
 
 # Costs in Cholesky factorisations, reliabilities included.
-_DECOMPOSITION, _ESTIMATION, _PREDICTION = 18, 12, 4
+_DECOMPOSITION, _ESTIMATION, _PREDICTION, _FOLD = 18, 12, 4, 2
 
 
 def direct(problems: Sequence[Problem]) -> Backend:
@@ -26,20 +26,41 @@ def direct(problems: Sequence[Problem]) -> Backend:
 
 
 def direct_for_each(problems: Sequence[Problem], estimated: Sequence[bool]) -> list[Solver]:
-    """For traits that are fitted one by one. Those with nearly the same records share a decomposition, if it pays."""
+    """For traits that are fitted one by one."""
     build_matrices(problems)
-    solvers: list[Solver] = [direct] * len(problems)
+    shared = _shared_rotations(problems, estimated)
+    return [partial(RotatedBackend, rotation=shared[k]) if k in shared else direct for k in range(len(problems))]
+
+
+def _shared_rotations(problems: Sequence[Problem], estimated: Sequence[bool]) -> dict[int, Rotation]:
+    """Traits with nearly the same records share a decomposition, if it pays."""
     members = [k for k, own in enumerate(problems) if is_one_kernel(own)]
-    while members and (rotation := Rotation.shared_by([problems[k] for k in members])):
+    while len(members) > 1 and (rotation := Rotation.shared_by([problems[k] for k in members])):
         rotation = rotation.for_many()
-        if suited := [k for k in members if rotation.suits([problems[k]])]:
-            cost = sum(_ESTIMATION if estimated[k] else _PREDICTION for k in suited)
-            if cost > _DECOMPOSITION and max(rotation.bytes_needed([problems[k]]) for k in suited) < spare_memory():
-                for k in suited:
-                    solvers[k] = partial(RotatedBackend, rotation=rotation)
-                break
+        suited = [k for k in members if rotation.suits([problems[k]])]
+        cost = sum(_ESTIMATION if estimated[k] else _PREDICTION for k in suited)
+        if cost > _DECOMPOSITION and max(rotation.bytes_needed([problems[k]]) for k in suited) < spare_memory():
+            return dict.fromkeys(suited, rotation)
         members.remove(max(members, key=lambda k: len(problems[k].y)))  # its records may be what the others lack
-    return solvers
+    return {}
+
+
+def work_needed(models: Sequence[Sequence[Problem]], estimating: bool, folds: int, reliabilities: bool) -> float:
+    """Multiply-adds, once the Ks are built. Each model is also fitted to so many folds."""
+    singles = [] if folds or len(models[0]) > 1 else [own for (own,) in models]
+    shared = _shared_rotations(singles, [estimating] * len(singles))
+    work = sum(_DECOMPOSITION * own.size**3 / 6 for own in set(shared.values()))
+    for k, model in enumerate(models):
+        records, individuals = sum(len(own.y) for own in model), model[0].genetic_terms[0].size
+        if rotation := shared.get(k) or _joint_rotation(model):
+            rows = len(model) * rotation.size
+            own = _ESTIMATION * rows * (rows - records) ** 2 + individuals * rows * (rows - records)
+            work += (1 + folds) * (own + (k not in shared) * _DECOMPOSITION * rotation.size**3 / 6)
+        else:
+            shape, each_fold = shape_of(model), _FOLD if len(model) == 1 else _ESTIMATION
+            work += ((_ESTIMATION if estimating else _PREDICTION) + each_fold * folds) * shape.cost / 6
+            work += reliabilities * max(individuals - records, 0) * shape.rows**2 / 2
+    return float(work)
 
 
 def matrix_bytes(problems: Sequence[Problem], reliabilities: bool) -> int:

@@ -34,7 +34,7 @@ from genomerit.tasks.options.fitting import ModelOptions
 from genomerit.tasks.options.terms import BlockOptions, GvchapOptions
 from genomerit.tasks.outcome import PathLike, Results
 from genomerit.tasks.run import running
-from genomerit.tasks.solving.estimation import prepared_solver
+from genomerit.tasks.solving.estimation import fill_from_store, prepared_solver
 from genomerit.tasks.solving.solvers import Job
 from genomerit.terms.coding import CodingSettings
 from genomerit.terms.genomic import divisor_of, learn_term
@@ -68,7 +68,7 @@ def gvchap(parameter_file: PathLike, **options: Any) -> Results:
         terms = [_term(name, population, parameters, parsed) for name in parameters.terms]
         tables: Tables = {}
         if table is None:
-            _share_matrices(store, terms, herd)
+            fill_from_store(store, terms, herd.ids)
         else:
             spec = _specification(table, herd, parameters, parsed)
             tables, summary["traits"][table.names[parameters.trait - 1]] = _analyse(

@@ -108,13 +108,19 @@ def prepared_solver(job: Job, store: Path | None, ids: Array, remedy: str) -> So
     """Choose a solver that fits in memory, and fetch or store its matrices."""
     terms = job.problems[0].genetic_terms
     solver = plan(job, f"GBLUP ({', '.join(term.name for term in terms)}) on {len(ids):,} individuals", remedy)
-    for term in genomic_bases(terms) if solver.builds_matrices else ():
-        if store is not None and term.matrix is None:
-            with progress.stage("relationships"):
-                matrices.reuse_or_fill(store, term, ids[: term.size])
-        if executor.capacity():
+    if solver.builds_matrices:
+        fill_from_store(store, terms, ids)
+        for term in genomic_bases(terms) if executor.capacity() else ():
             term.dense()  # or each worker that fits a trait or a fold would build it all
     return solver
+
+
+def fill_from_store(store: Path | None, terms: Iterable[GeneticTerm], ids: Array) -> None:
+    """Matrices that the folder lacks are built and left there."""
+    with progress.stage("relationships"):
+        for term in genomic_bases(terms):
+            if store is not None and term.matrix is None:
+                matrices.reuse_or_fill(store, term, ids[: term.size])
 
 
 def genomic_bases(terms: Iterable[GeneticTerm]) -> list[GenomicTerm]:

@@ -32,7 +32,8 @@ Given = Sequence[reml.Known | None]
 
 _GRAM_RATE, _FACTOR_RATE, _PASS_RATE = 1e11, 4e10, 3e9  # multiply-adds, and entries of W, a second
 _LOOKUP_RATE = 3e10  # multiply-adds a second between features and float64 vectors; twice that in float32
-_FACTORISATIONS, _FOLD_FACTORISATIONS, _PASSES = 12, 2, 250
+_FACTORISATIONS, _PASSES = 9, 250
+_PARTNERS = 16  # effects that one environment's deviation is added to, at most
 _RELIABILITY_COLUMNS = 8192  # that are in flight at once, temporaries included
 
 
@@ -118,21 +119,20 @@ class Dense(Solver):
     @cached_property
     def memory(self) -> int:
         def of(model: Model) -> int:
-            """Reliabilities come from each individual's covariances between all its genetic effects."""
-            pairs = sum(len(own.genetic_effects) for own in model) ** 2 * self.job.reliabilities
+            """Reliabilities come from each individual's covariances between its genetic effects."""
+            effects = sum(len(own.genetic_effects) for own in model) * self.job.reliabilities
+            pairs = effects * (min(effects, _PARTNERS) if model[0].environments else effects)
             return routes.memory_needed(*model) + 8 * model[0].genetic_terms[0].size * pairs
 
         return routes.matrix_bytes(self.job.problems, self.job.reliabilities) + max(map(of, self.job.models))
 
-    @property
+    @cached_property
     def seconds(self) -> float:
-        sizes = routes.matrix_sizes(self.job.problems)
-        terms = [term for term in self.job.models[0][0].genomic_terms if term.matrix is None]
+        job, sizes = self.job, routes.matrix_sizes(self.job.problems)
+        terms = [term for term in job.problems[0].genomic_terms if term.matrix is None]
         grams = sum(sizes[term] * (term.size - sizes[term] / 2) * term.features.shape[1] for term in terms)
-        factorisations = (_FACTORISATIONS if self.job.estimating else 4) + _FOLD_FACTORISATIONS * self.job.folds
-        return (
-            grams / _GRAM_RATE + factorisations * sum(shape_of(own).cost / 6 for own in self.job.models) / _FACTOR_RATE
-        )
+        work = routes.work_needed(job.models, job.estimating, job.folds, job.reliabilities)
+        return grams / _GRAM_RATE + work / _FACTOR_RATE
 
     def solve(self, model: Model, known: reml.Known | None) -> reml.Solution:
         return reml.solve(model, routes.direct(model), known, self.job.max_iterations)
