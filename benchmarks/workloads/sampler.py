@@ -10,7 +10,6 @@ import pandas as pd
 
 import genomerit as gm
 from benchmarks import bglr, harness, herds
-from genomerit import progress
 
 BAYES_C = 'markers("BayesC")'
 GAUSSIAN = "exp(-2 * (1 - GRM(bed, autosome.only = FALSE)))"
@@ -67,11 +66,11 @@ def run(arguments):
         phased = "blocks" in case.ours
         genotypes = herds.herd(*size, case.missing, phased) / ("genotypes.vcf.gz" if phased else "genotypes.bed")
         whole, records = herds.herd(*size), records_of(herds.herd(*size), case.repeats)
-        options = {"trait": "trait", "factor": "sex", "method": "bayes-cpi", "report": False} | case.ours
+        options = {"trait": "trait", "factor": "sex", "method": "bayes-cpi", "report": False, "quiet": True} | case.ours
         one = options | {"chains": 1, "threads": 1, "burn_in": 100} | ({"trait": TRAITS[0]} if name == "traits" else {})
         samples = int(np.clip(20 * length, 400, 4000))
-        fit(genotypes, records[:100], **one | {"burn_in": 0, "samples": 8})  # loads the kernels
-        found = fit(genotypes, records, **one, samples=samples)
+        gm.fit(genotypes, records[:100], **one | {"burn_in": 0, "samples": 8})  # loads the kernels
+        found = gm.fit(genotypes, records, **one, samples=samples)
         ours, set_up = found.summary["seconds"]["sampling"] / (100 + samples), found.summary["seconds"]["relationships"]
         against = f"set-up {set_up:.2f} s"
         if peer:
@@ -84,7 +83,7 @@ def run(arguments):
         harness.row(name, f"{1000 * ours:.3f} ms", against)
         if arguments.default_runs:
             start = time.perf_counter()
-            traits = fit(genotypes, records, **options).summary["traits"].values()
+            traits = gm.fit(genotypes, records, **options).summary["traits"].values()
             seconds, lengths = time.perf_counter() - start, [own["chains"] * own["iterations"] for own in traits]
             against = f"{sum(lengths):,} iterations" + (
                 "" if all(own["converged"] for own in traits) else ", NOT CONVERGED"
@@ -95,11 +94,6 @@ def run(arguments):
                     f"; BGLR {same:.1f} s: {same / seconds:.1f} times as fast; its default 1,500 take {brief:.1f} s"
                 )
             harness.row("  default run", f"{seconds:.2f} s", against)
-
-
-def fit(*inputs, **options):
-    with progress.journal(quiet=True):
-        return gm.fit(*inputs, **options)
 
 
 def records_of(folder: Path, repeats: int) -> pd.DataFrame:
