@@ -60,16 +60,16 @@ def expected(regression, state):
         (term.regressors.values(own.effects) - term.regressors.shift(own.effects))[term.rows]
         for term, own in zip(regression.terms, state.terms, strict=True)
     ]
-    return regression.fixed.design @ state.fixed + sum(each)
+    return regression.fixed.parts(state.fixed) + sum(each)
 
 
 def statistics(regression, state):
     """Bounded or logarithmic, since the priors have heavy tails. Some join a level of the model to the one above."""
-    errors = regression.fixed.weights * (regression.y - expected(regression, state)) ** 2
+    errors = regression.weights * (regression.y - expected(regression, state)) ** 2
     found = {"noise": np.log(state.noise), "errors": np.log(errors.mean() / state.noise)}
     for term, own in zip(regression.terms, state.terms, strict=True):
         mixture, active = term.mixture(own, own.weights), own.classes > 0
-        standard = own.effects[active] ** 2 / (mixture.variances[own.classes[active] - 1] * own.local[active])
+        standard = own.effects[active] ** 2 / (mixture.unit * mixture.relative[own.classes[active]] * own.local[active])
         each = {
             "variance": np.log(own.variance),
             "variance spread": abs(np.log(own.variance / term.prior.variance.quantile(0.5))),
@@ -90,7 +90,7 @@ def largest_drift(regression):
     monitor = Monitor(regression, {}, rng)
     for number in range(REPLICATES):
         before = from_the_prior(regression, number, rng)
-        noise = rng.normal(0, np.sqrt(before.noise / regression.fixed.weights))
+        noise = rng.normal(0, np.sqrt(before.noise / regression.weights))
         own = replace(regression, y=expected(regression, before) + noise)
         after = Chains(own, monitor, (1,), 1, 1).advance(before, ITERATIONS)
         first, last = statistics(own, before), statistics(own, after)
@@ -130,13 +130,13 @@ def test_no_statistic_drifts_with_major_genes(method):
     regression = regression_of(method, individuals=200, null_share_prior=(10, 1), class_prior=(20, 1, 1, 1))
     term = regression.terms[0]
     term = replace(term, prior=replace(term.prior, variance=HeavyTailed(5, 2)))
-    drift, name = largest_drift(replace(regression, terms=[term]))
+    drift, name = largest_drift(replace(regression, random=[term]))
     assert drift < 1, name
 
 
 def test_the_test_sees_a_wrong_move(monkeypatch):
     propose = ridge_move.propose
     monkeypatch.setattr(
-        ridge_move, "propose", lambda *given: (shift := propose(*given)) and replace(shift, log_ratio=0.0)
+        ridge_move, "propose", lambda *given: (shift := propose(*given)) and shift._replace(log_ratio=0.0)
     )
     assert largest_drift(regression_of("bayes-cpi"))[0] > 1

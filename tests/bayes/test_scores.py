@@ -4,6 +4,7 @@ import os
 import pickle
 
 import numpy as np
+import pandas as pd
 import pytest
 import samples
 import twins
@@ -17,7 +18,6 @@ from genomerit.bayes.burn_in import Fixed
 from genomerit.bayes.driver import Plan
 from genomerit.bayes.priors import PriorSettings
 from genomerit.bayes.saved_states import from_plain, to_plain
-from genomerit.compute.variates import truncated_normals
 from genomerit.formats.archive import read_archive, write_archive
 from genomerit.model.problem import Problem, RandomEffect
 from genomerit.terms.coding import CodingSettings
@@ -172,9 +172,26 @@ def test_every_level_has_the_same_prior(levels, tolerance):
     assert_allclose(np.bincount(codes, scores.leverages(design)), 1, atol=tolerance)
 
 
-@pytest.mark.parametrize(
-    "bounds", [(-np.inf, 0.3), (-1, 2), (9, np.inf), (-np.inf, -45), (300, 300.001), (-12.5, -12), (0.1, 0.1 + 1e-7)]
-)
-def test_truncated_normals_far_into_the_tails(bounds):
-    drawn = truncated_normals(np.random.default_rng(0), *(np.full(5000, own, float) for own in bounds))
-    assert stats.kstest(drawn, stats.truncnorm(*bounds).cdf).pvalue > 1e-3
+def test_many_small_levels_are_reported_as_fixed_and_do_not_inflate_the_values():
+    """Herds of two, within regions. With the wide prior of a few levels the variance would be twice as large."""
+    rng, size = np.random.default_rng(0), 2000
+    dosages, herds, sex = rng.binomial(2, 0.3, (size, 32)), np.arange(size) // 2, rng.integers(0, 2, size)
+    values, effects = twins.additive(dosages) @ rng.normal(size=32), rng.normal(0, 0.6, size // 2) + np.arange(1000) % 2
+    values *= np.sqrt(0.5) / values.std()
+    y = 1 * (values + effects[herds] + 0.8 * sex + rng.normal(size=size) > 0.9)
+    genotypes = samples.genotypes(dosages)
+    records = pd.DataFrame({"id": genotypes.ids, "y": y, "herd": herds, "region": herds % 2, "sex": sex})
+    options = {"trait": "y", "ordinal": True, "chains": 1, "burn_in": 100, "samples": 800, "report": False}
+    fit = gm.fit(genotypes, records, factor="region,herd", covariate="sex", **options)
+    additive, about = fit.variances.iloc[0], fit.summary["traits"]["y"]
+    assert fit.variances["term"].tolist() == ["additive", "genetic", "residual"]
+    assert about["heritability"]["mean"] == pytest.approx(additive["heritability"])
+    assert abs(additive["variance"] - 0.5) < 3 * additive["se"] < 0.35
+    assert abs(about["herd_levels_variance"]["mean"] - 0.36) < 3 * about["herd_levels_variance"]["sd"]
+    assert not any("all the lowest" in own for own in fit.summary["warnings"])
+
+    # The same model with random herds has the same fixed and herd parts, in another design.
+    twin = gm.fit(genotypes, records, factor="region", random="herd", covariate="sex", **options)
+    parts, expected = (own.forecasts["predicted"] - own.breeding_values["total"] for own in (fit, twin))
+    expected += twin.random_effects.astype({"level": int}).set_index("level")["estimate"][herds].to_numpy()
+    assert np.sqrt(np.mean((parts - expected) ** 2)) < 0.1 * expected.std()

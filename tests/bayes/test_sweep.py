@@ -105,18 +105,17 @@ def test_tables_are_looked_up_with_or_without_the_processors_instruction(nativel
 
 def exact_log_terms(mixture, squares, precision, scores):
     """log(weight × Bayes factor) of every class, the null one first, and the conditional variances."""
-    variances = mixture.variances[:, None] * mixture.local.astype(float)
+    variances = mixture.unit * mixture.relative[1:, None] * mixture.local.astype(float)
     spreads = variances / (1 + variances * squares * precision)
-    logs = np.log(mixture.weights)[:, None] + (scores.astype(float) ** 2 * spreads + np.log(spreads / variances)) / 2
-    return np.vstack([np.full(len(scores), np.log(mixture.null_weight)), logs]), spreads
+    logs = np.log(mixture.weights)[1:, None] + (scores.astype(float) ** 2 * spreads + np.log(spreads / variances)) / 2
+    return np.vstack([np.full(len(scores), np.log(mixture.weights[0])), logs]), spreads
 
 
 @pytest.mark.parametrize("weights", [(0.9999, 1e-4), (1e-3, 0.999), (0.9, 0.06, 0.03, 0.01)])
 def test_evidence_and_moments_even_for_a_major_gene(weights):
     rng, size, classes = np.random.default_rng(0), 200_000, len(weights) - 1
-    mixture = Mixture(
-        weights[0], np.array(weights[1:]), np.geomspace(1e-4, 1e-2, 3)[:classes], rng.gamma(3, 1 / 3, size).astype(f32)
-    )
+    relative, local = np.array([0.0, 1, 10, 100])[: classes + 1], rng.gamma(3, 1 / 3, size).astype(f32)
+    mixture = Mixture(np.array(weights), relative, 1e-4, local)
     squares = rng.uniform(0, 800, size).astype(f32)
     scores = (rng.normal(size=size) * np.sqrt(2 * squares)).astype(f32)
     scores[:3] = 900, -20_000, 3e7
@@ -133,9 +132,9 @@ def test_evidence_and_moments_even_for_a_major_gene(weights):
 
 def test_classes_are_chosen_with_their_conditional_probabilities():
     size, rng = 400_000, np.random.default_rng(0)
-    mixture = Mixture(0.97, np.array([0.02, 0.009, 0.001]), np.array([0.001, 0.01, 0.1]), np.full(size, 1.3, f32))
+    mixture = Mixture(np.array([0.97, 0.02, 0.009, 0.001]), np.array([0, 0.01, 0.1, 1]), 0.1, np.full(size, 1.3, f32))
     squares, (spreads, biases) = np.full(size, 300, f32), np.empty((2, 3, size), f32)
-    conditionals.fill_choices(mixture, squares, 2.0, random_bits(rng, 4 * size).reshape(4, size), spreads, biases)
+    conditionals.fill_choices(mixture, squares, 2.0, random_bits(rng, 4 * size), spreads, biases)
     chosen = np.vstack([np.zeros(size), biases + 60.0**2 * spreads / 2]).argmax(axis=0)
     logs = exact_log_terms(mixture, squares, 2.0, np.full(size, 60))[0][:, 0]
     assert stats.chisquare(np.bincount(chosen), size * np.exp(logs - logsumexp(logs))).pvalue > 1e-3

@@ -35,7 +35,34 @@ def test_normals():
 
 @pytest.mark.parametrize("shape", [1.01, 2.5, 50])
 def test_gammas(shape):
-    halves = np.arange(600_000).astype(np.uint8) % 2
-    draws = variates.gammas(np.random.default_rng(0), shape, halves).astype(float)
-    for extra in (0, 1):
-        assert stats.kstest(draws[halves == extra], stats.gamma(shape + extra / 2).cdf).pvalue > FALSE_ALARM
+    draws = variates.gammas(np.random.default_rng(0), shape, 300_000).astype(float)
+    assert stats.kstest(draws, stats.gamma(shape).cdf).pvalue > FALSE_ALARM
+
+
+@pytest.mark.parametrize("size", [0, 700, 20_000])
+def test_a_supply_gives_no_vector_twice(size):
+    supply = variates.Supply(np.random.default_rng(0), size)
+    vectors = [own for _ in range(30) for own in (supply.normals(), supply.gammas(2), *supply.bits(2).reshape(2, size))]
+    assert {len(own) for own in vectors} == {size}
+    assert len({own.tobytes() for own in vectors}) == (120 if size else 1)
+
+
+@pytest.mark.parametrize(
+    "bounds",
+    [
+        (-np.inf, 0.3),
+        (-1, 2),
+        (-2, 0.2),
+        (-0.1, 0.2),
+        (0, np.inf),
+        (9, np.inf),
+        (-np.inf, -45),
+        (300, 300.001),
+        (-12.5, -12),
+        (0.1, 0.1 + 1e-7),
+    ],
+)
+def test_truncated_normals_far_into_the_tails(bounds):
+    rng, size = np.random.default_rng(0), 20_000
+    drawn = variates.truncated_normals(rng, variates.normals(rng, size), *(np.full(size, own, float) for own in bounds))
+    assert stats.kstest(drawn, stats.truncnorm(*bounds).cdf).pvalue > FALSE_ALARM

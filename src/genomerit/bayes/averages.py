@@ -5,6 +5,7 @@ from typing import Self
 
 import numpy as np
 
+from genomerit.bayes.passes import add_sums
 from genomerit.bayes.regression import Regression
 from genomerit.compute.arrays import Array, Floats
 from genomerit.model.estimate import EffectDraws
@@ -28,8 +29,14 @@ class Moments:
     def pooled(cls, parts: list[Self]) -> Self:
         return cls(sum(part.count for part in parts), np.sum([part.sums for part in parts], axis=0))
 
-    def plus(self, vector: Floats) -> Self:
-        return type(self)(self.count + 1, self.sums + np.array([vector, vector * vector]))
+    def add(self, vectors: Floats) -> None:
+        """Several, along the first axis."""
+        self.count += len(vectors)
+        self.sums[0] += vectors.sum(axis=0)
+        self.sums[1] += np.square(vectors).sum(axis=0)
+
+    def copy(self) -> Self:
+        return type(self)(self.count, self.sums.copy())
 
     @property
     def mean(self) -> Floats:
@@ -67,14 +74,24 @@ class Averages:
         return cls(start, 0, sums, fixed, values)
 
     def copy(self) -> Self:
-        """The arrays are shared: they are replaced, never changed."""
-        return replace(self, milestones=list(self.milestones), draws=list(self.draws))
+        """The other arrays are shared: they are replaced, never changed."""
+        fixed, values = self.fixed.copy(), self.values.copy()
+        return replace(self, fixed=fixed, values=values, milestones=list(self.milestones), draws=list(self.draws))
 
-    def offer_draw(self, effects: list[Array], chains: int) -> None:
-        """Call with each addition to `values`. A full store loses every other draw, and the interval doubles."""
+    def add_fixed(self, draws: Floats, regression: Regression) -> None:
+        """(draws, fixed effects)."""
+        self.fixed.add(np.stack([draws, (regression.reporting @ draws.T).T], axis=1))
+
+    def add_draw(self, values: Floats, effects: list[Array], regression: Regression, chains: int) -> None:
+        """Of each genetic term's values and each genomic term's effects.
+
+        A full store of effects loses every other draw, and their interval doubles.
+        """
+        add_sums(values, regression.members, self.values.sums)
+        self.values.count += 1
         if effects and (self.values.count - 1) % self.draw_interval == 0:
             self.draws.append([EffectDraws.squeeze(own) for own in effects])
-            room = np.clip(_DRAW_BYTES / sum(map(len, effects)), _FEWEST_DRAWS, _MOST_DRAWS) / chains
+            room = min(max(_DRAW_BYTES / sum(map(len, effects)), _FEWEST_DRAWS), _MOST_DRAWS) / chains
             if len(self.draws) > max(room, 2):
                 self.draws, self.draw_interval = self.draws[::2], 2 * self.draw_interval
 

@@ -69,7 +69,7 @@ class Chains:
             )
             for k, term in enumerate(regression.terms)
         ]
-        fixed, noise = np.zeros(len(regression.fitted)), variance(regression.residual_prior, 1 - place)
+        fixed, noise = np.zeros(regression.fixed.size), variance(regression.residual_prior, 1 - place)
         scores = regression.scores
         thresholds = scores.starting_thresholds([term.variance for term in terms]) if scores else np.empty(0)
         return ChainState(number, 0, fixed, noise, terms, [], None, thresholds)
@@ -80,38 +80,47 @@ class Chains:
         parameters, averages = (state.fixed, state.noise, state.thresholds), state.averages and state.averages.copy()
         response = (Scored if regression.scores else Measured)(regression, samplers, parameters, rng)
         sums = [np.zeros((3, term.size), np.float32) for term in regression.terms] if averages else []
-        shifting, sweeps, trace = any(term.prior.classes.sampled for term in regression.terms), 0, []
+        sweeps, trace, fixed = 0, [], []
+        # In kept iterations. Neighbouring draws of values tell little more than one, and candidates cost a pass.
+        plain = math.ceil(PLAIN_EVERY / self.thin) if any(own.prior.classes.sampled for own in regression.terms) else 1
+        interval = 2 if len(regression.candidates) < len(regression.recorded) / 2 else 4
 
         for iteration in range(state.iteration, stop):
             kept, skipped = divmod(iteration - averages.start, self.thin) if averages else (0, 1)
-            averaging = not skipped and (not shifting or kept % math.ceil(PLAIN_EVERY / self.thin) == 0)
+            averaging = not skipped and kept % plain == 0
             response.iterate(sums if averaging else None)
             trace.append(self.monitor.row(samplers, response.noise, response.thresholds))
             sweeps += averaging
             if averages and not skipped:
-                self._record(averages, kept, samplers, response.fixed)
+                shifts = [own.term.regressors.shift(own.state.effects) for own in samplers[: len(regression.random)]]
+                fixed.append(self._coefficients(response.fixed, samplers))
+                fixed[-1][0] -= sum(shifts)
+                if kept < interval or kept % math.ceil(interval / self.thin) == 0:
+                    self._add_draw(averages, samplers, shifts)
 
+        if averages and fixed:
+            averages.add_fixed(np.array(fixed), regression)
         if averages and sweeps:
             averages.add_sweeps(sweeps, sums, regression)
         terms, pieces = [sampler.state for sampler in samplers], [*state.trace, np.array(trace)]
-        fixed, noise, thresholds = response.fixed, response.noise, response.thresholds
-        return ChainState(state.number, stop, fixed, noise, terms, pieces, averages, thresholds)
+        return ChainState(
+            state.number, stop, response.fixed, response.noise, terms, pieces, averages, response.thresholds
+        )
 
-    def _record(self, averages: Averages, kept: int, samplers: list[TermSampler], fixed: Floats) -> None:
+    def _coefficients(self, fixed: Floats, samplers: list[TermSampler]) -> Floats:
+        """Of the problem's own design, which has columns for the pooled factors too."""
         regression = self.regression
-        shifts = [own.term.regressors.shift(own.state.effects) for own in samplers]
-        uncentred = np.concatenate([[fixed[0] - sum(shifts)], fixed[1:]])
-        averages.fixed = averages.fixed.plus(np.array([uncentred, regression.reporting @ uncentred]))
-        # Neighbouring draws tell little more than one, and candidates cost a pass of their own.
-        interval = 2 if len(regression.candidates) < len(regression.recorded) / 2 else 4
-        if kept < interval or kept % math.ceil(interval / self.thin) == 0:
-            genetic = samplers[: len(regression.genetic)]
-            values = [regression.values(k, own.state.effects, own.values + shifts[k]) for k, own in enumerate(genetic)]
-            zero = np.zeros(regression.individuals)
-            averages.values = averages.values.plus(
-                np.array([sum((values[k] for k in own), zero) for own in regression.sums.values()])
-            )
-            averages.offer_draw([samplers[k].state.effects for k in regression.genomic], self.count)
+        if regression.whole_design is None:
+            return fixed.copy()
+        levels = sum(own.values[own.term.rows] for own in samplers[len(regression.random) :])
+        return regression.whole_design.solve(regression.fixed.parts(fixed) + levels)
+
+    def _add_draw(self, averages: Averages, samplers: list[TermSampler], shifts: list[float]) -> None:
+        regression = self.regression
+        values = np.empty((len(regression.genetic), regression.individuals))
+        for k in range(len(values)):
+            regression.fill_values(k, samplers[k].state.effects, samplers[k].values + shifts[k], values[k])
+        averages.add_draw(values, [samplers[k].state.effects for k in regression.genomic], regression, self.count)
 
 
 def _starting_weights(term: SampledTerm, place: float) -> list[float]:

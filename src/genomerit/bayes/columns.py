@@ -8,6 +8,7 @@ from typing import Any, Self, cast
 
 import numpy as np
 
+from genomerit.bayes.passes import dot
 from genomerit.compute import executor, sweep
 from genomerit.compute.arrays import Array, Floats, Indexes, Mask, aligned_zeros, offsets_of, sums_at
 from genomerit.compute.coded import CodedMatrix
@@ -112,9 +113,13 @@ class Regressors:
         own = [diagonal[: len(part.features)] for diagonal, part in zip(diagonals, self.parts, strict=True)]
         return np.concatenate(own).clip(0)
 
+    @cached_property
+    def _sweeps(self) -> list[tuple[Columns, Array, tuple[int, int]]]:
+        return list(zip((part.columns for part in self.parts), self._grams, self._spans, strict=True))
+
     def sweep(self, precision: float, backward: bool, draws: Draws, work: Workspace) -> None:
-        for k in range(len(self.parts))[:: -1 if backward else 1]:
-            sweep.sweep(self.parts[k].columns, self._grams[k], self._spans[k], precision, backward, draws, work)
+        for columns, grams, span in reversed(self._sweeps) if backward else self._sweeps:
+            sweep.sweep(columns, grams, span, precision, backward, draws, work)
 
     def values(self, effects: Array) -> Floats:
         """The rows of W @ effects, not centred, to about four digits."""
@@ -126,7 +131,7 @@ class Regressors:
 
     def shift(self, effects: Array) -> float:
         """What centring takes off every row's value."""
-        return float(np.einsum("j,j", self.means, effects))
+        return dot(self.means, effects)
 
 
 def _padded_rows(rows: Array) -> int:

@@ -17,11 +17,12 @@ _STRONG = f32(30)  # a log Bayes factor
 
 
 class Mixture(NamedTuple):
-    """Column j is zero with probability null_weight, or else normal with variance variances[c] × local[j]."""
+    """Column j is zero with probability weights[0], or normal with variance unit × relative[c] × local[j]."""
 
-    null_weight: float
     weights: Array
-    variances: Array
+    relative: Array
+    """With 0 for the null class."""
+    unit: float
     local: Array
 
 
@@ -30,20 +31,20 @@ def fill_choices(
     mixture: Mixture, squares: Array, precision: float, bits: Array, spreads: Array, biases: Array
 ) -> None:
     """The sweep's inputs. The class with the least exponential variate over its probability is an exact draw."""
-    local = mixture.local
+    weights, local = mixture.weights, mixture.local
     for c in range(len(spreads)):
-        variance, spread = f32(mixture.variances[c]), spreads[c]
+        variance, spread = f32(mixture.unit * mixture.relative[c + 1]), spreads[c]
         for j in range(len(local)):
             own = variance * local[j]
             spread[j] = own / (ONE + own * squares[j] * f32(precision))
         if len(biases):
-            bias = biases[c]
-            odds, null_bits, own_bits = f32(np.log(mixture.weights[c] / mixture.null_weight)), bits[0], bits[c + 1]
+            bias, odds, own_bits = biases[c], f32(np.log(weights[c + 1] / weights[0])), bits[(c + 1) * len(local) :]
             for j in range(len(local)):
-                race = exponential(null_bits[j]) / exponential(own_bits[j])
+                race = exponential(bits[j]) / exponential(own_bits[j])
                 bias[j] = odds + log(race * np.sqrt(spread[j] / (variance * local[j])))
 
 
+@kernel
 def log_evidence(
     mixture: Mixture, squares: Array, precision: float, scores: Array, shares: Array, scratch: Array
 ) -> float:
@@ -60,8 +61,8 @@ def _weak_evidence(mixture: Mixture, squares: Array, precision: float, scores: A
     """
     local, strong = mixture.local, 0
     out[:] = 0
-    for c in range(len(mixture.variances)):
-        variance, weight, share = f32(mixture.variances[c]), f32(mixture.weights[c]), shares[c]
+    for c in range(len(shares)):
+        variance, weight, share = f32(mixture.unit * mixture.relative[c + 1]), f32(mixture.weights[c + 1]), shares[c]
         for j in range(len(local)):
             own = variance * local[j]
             gain = own * squares[j] * f32(precision)
@@ -69,7 +70,7 @@ def _weak_evidence(mixture: Mixture, squares: Array, precision: float, scores: A
             less_one = expm1(exponent) if exponent < _STRONG else f32(np.inf)
             out[j] += weight * less_one
             share[j] = weight * (less_one + ONE)
-    for c in range(len(mixture.variances)):
+    for c in range(len(shares)):
         share = shares[c]
         for j in range(len(local)):
             share[j] /= ONE + out[j]
@@ -87,7 +88,7 @@ def _strong_evidence(
     left_out = 0.0
     for j in range(len(weak)):
         if weak[j] == _STRONG:
-            top, summed = np.log(mixture.null_weight), 1.0
+            top, summed = np.log(mixture.weights[0]), 1.0
             for c in range(len(shares)):
                 term = _log_term(mixture, c, j, squares[j] * precision, scores[j])
                 top, summed = max(top, term), summed * np.exp(min(top - term, 0)) + np.exp(min(term - top, 0))
@@ -99,9 +100,9 @@ def _strong_evidence(
 
 @helper
 def _log_term(mixture: Mixture, c: int, j: int, information: float, score: float) -> float:
-    variance = mixture.variances[c] * mixture.local[j]
+    variance = mixture.unit * mixture.relative[c + 1] * mixture.local[j]
     gain = variance * information
-    return float(np.log(mixture.weights[c]) + (variance * score * score / (1 + gain) - np.log1p(gain)) / 2)
+    return float(np.log(mixture.weights[c + 1]) + (variance * score * score / (1 + gain) - np.log1p(gain)) / 2)
 
 
 @kernel
@@ -127,17 +128,14 @@ def _sum(values: Array) -> float:
 
 
 @summing_kernel
-def _tally_class(effects: Array, classes: Array, local: Array, chosen: int) -> tuple[int, float]:
-    count, squares = 0, 0.0
-    for j in range(len(effects)):
-        member = classes[j] == chosen
-        count += member
-        squares += float(effects[j] * effects[j] / local[j]) if member else 0.0
-    return count, squares
-
-
-def tally(effects: Array, classes: Array, local: Array, relative: tuple[float, ...]) -> tuple[list[int], float]:
-    """How many columns each class has, and the sum of squares of the effects over their relative variances."""
-    each = [_tally_class(effects, classes, local, c + 1) for c in range(len(relative))]
-    counts = [count for count, _ in each]
-    return [len(effects) - sum(counts), *counts], sum(own[1] / r for own, r in zip(each, relative, strict=True))
+def tally(effects: Array, classes: Array, local: Array, relative: Array, counts: Array) -> float:
+    """The sum of squares of the effects over their relative variances. `counts` gets each class's number of columns."""
+    counts[0], summed = len(effects), 0.0
+    for c in range(1, len(relative)):
+        count, squares = 0, 0.0
+        for j in range(len(effects)):
+            member = classes[j] == c
+            count += member
+            squares += float(effects[j] * effects[j] / local[j]) if member else 0.0
+        counts[c], counts[0], summed = count, counts[0] - count, summed + squares / relative[c]
+    return summed

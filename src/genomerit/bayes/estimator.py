@@ -118,7 +118,7 @@ def candidate_reliabilities(terms: list[GenomicTerm], draws: Mapping[str, Effect
     moments, count = Moments.empty((len(sums), len(rows))), len(draws[terms[0].name].scales)
     with progress.bar("Computing reliabilities", count) as advance:
         for own in executor.stream(values, range(count)):
-            moments = moments.plus(own)
+            moments.add(own[None])
             advance(1)
     variances = {name: own.variance for name, own in draws.items()}
     return posterior.reliabilities(terms, sums, dict(zip(sums, moments.variance, strict=True)), variances)
@@ -139,6 +139,8 @@ def _describe_priors(trait: str, regression: Regression) -> dict[str, dict[str, 
     priors[RESIDUAL] = {"variance": regression.residual_prior.describe(square * regression.typical_weight)}
     lines = [f"  {name}: " + "; ".join(f"{part} {text}" for part, text in own.items()) for name, own in priors.items()]
     fixed = f"normal, with {FIXED_SD:g} times the liability's SD" if regression.scores else "flat"
+    if regression.pooled:
+        fixed += f", but {' and '.join(own.name for own in regression.pooled)} are so small that their SD is learnt"
     progress.say("\n".join([f"Priors for {trait} (fixed effects are {fixed}):", *lines]))
     return priors
 
@@ -153,4 +155,7 @@ def _tell(trait: str, run: Run) -> None:
     elif run.reached_limit:
         progress.warn(f"{trait}: the limit came before the burn-in or stopping rule was met. Raise --max-iterations.")
     elif not run.verdicts["null_share"]:
-        progress.warn(f"{trait}: the null share and the inclusions are still rough. --wait-for-null-share samples on.")
+        progress.say(
+            f"{trait}: the breeding values have converged. The share of markers without an effect and the inclusion "
+            "probabilities are less precise. Add --wait-for-null-share if you need them."
+        )

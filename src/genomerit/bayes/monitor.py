@@ -6,6 +6,7 @@ from enum import Enum, auto
 
 import numpy as np
 
+from genomerit.bayes.passes import dot
 from genomerit.bayes.regression import Regression
 from genomerit.bayes.term_sampler import TermSampler
 from genomerit.compute.arrays import Floats
@@ -56,9 +57,10 @@ def effect_columns(names: Iterable[str]) -> dict[str, str]:
 class Monitor:
     def __init__(self, regression: Regression, watched: dict[str, int], rng: np.random.Generator) -> None:
         """`watched` names some effects of the leading term, by their positions."""
-        self._genetic, self._watched = len(regression.genetic), list(watched.values())
+        self._genetic, self._watched = len(regression.genetic), np.array(list(watched.values()), np.intp)
+        self._random = len(regression.random)
         self._mixtures = regression.genomic or [regression.leading]
-        self._directions = rng.standard_normal((_PROJECTIONS, len(regression.recorded)))
+        self._directions = list(rng.standard_normal((_PROJECTIONS, len(regression.recorded))))
         self._known = regression.known_variances
         self._typical_weight, square = regression.typical_weight, regression.trait_unit**2
         names = [GENETIC, *(term.name for term in regression.terms)]
@@ -84,22 +86,18 @@ class Monitor:
     def row(self, samplers: list[TermSampler], noise: float, thresholds: Floats) -> list[float]:
         # A matrix's variance is the parameter itself, as in REML and other samplers.
         variances = [
-            own.state.variance if self._known or own.term.basis else own.term.realised_variance(own.values)
-            for own in samplers
+            own.state.variance if self._known or own.term.basis else own.realised_variance() for own in samplers
         ]
         genetic = sum(variances[: self._genetic])
-        row = [noise, genetic, *variances, genetic / (sum(variances) + noise * self._typical_weight)]
-        row += thresholds[1:].tolist()
-        for own in (samplers[k] for k in self._mixtures):
-            weights = own.state.weights
-            row += [
-                weights[0],
-                own.state.variance / own.term.divisor / sum(weights[1:]),
-                *(weights[1:] if len(weights) > 2 else ()),
-            ]
-        total = sum((own.values for own in samplers[1 : self._genetic]), samplers[0].values)
-        return [
-            *row,
-            *samplers[self._mixtures[0]].state.effects[self._watched].tolist(),
-            *np.einsum("pi,i", self._directions, total).tolist(),
-        ]
+        row = [noise, genetic, *variances, genetic / (sum(variances[: self._random]) + noise * self._typical_weight)]
+        row += thresholds.tolist()[1:]
+        for k in self._mixtures:
+            state = samplers[k].state
+            shares = state.weights[1:]
+            row += state.weights[0], state.variance / samplers[k].term.divisor / sum(shares)
+            row += shares if len(shares) > 1 else ()
+        row += samplers[self._mixtures[0]].state.effects[self._watched].tolist()
+        total = samplers[0].values
+        for own in samplers[1 : self._genetic]:
+            total = total + own.values
+        return row + [dot(direction, total) for direction in self._directions]

@@ -30,7 +30,7 @@ def summarise(problem: Problem, chains: Chains, run: Run) -> Estimate:
 
     sweeps = sum(own.sweeps for own in averages)
     effects, sds, inclusions, shares, prior_variances = {}, {}, {}, {}, {}
-    for k, (effect, term) in enumerate(zip(problem.effects, regression.terms, strict=True)):
+    for k, (effect, term) in enumerate(zip(problem.effects, regression.random, strict=True)):
         mean, square, inclusion = np.sum([own.effect_sums[k] for own in averages], axis=0) / sweeps
         if term.basis:
             effects[term.name] = effect.term.effects(term.basis.weights(mean * unit))
@@ -128,7 +128,7 @@ def _variances(problem: Problem, kept: dict[str, Floats], known: bool) -> dict[s
 
 def _prior_table(regression: Regression) -> pd.DataFrame:
     square = regression.trait_unit**2
-    priors = {term.name: (term.prior.variance, square) for term in regression.terms}
+    priors = {term.name: (term.prior.variance, square) for term in regression.random}
     priors[RESIDUAL] = regression.residual_prior, square * regression.typical_weight
     rows = {name: [prior.quantile(p) * unit for p in (0.5, 0.025, 0.975)] for name, (prior, unit) in priors.items()}
     return pd.DataFrame.from_dict(rows, "index", columns=["prior_median", "prior_low", "prior_high"])

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -9,13 +10,14 @@ from scipy import sparse
 
 from genomerit.bayes.columns import Regressors
 from genomerit.bayes.eigenbasis import Eigenbasis
+from genomerit.bayes.fixed_part import FixedPart
 from genomerit.bayes.priors import METHODS, EffectPrior, PriorSettings
 from genomerit.bayes.scores import Scores
 from genomerit.bayes.term_state import SampledTerm
 from genomerit.bayes.variance_priors import HalfNormal, HeavyTailed, Known, VariancePrior
 from genomerit.compute.arrays import Floats, Indexes, sums_at
 from genomerit.model.least_squares import LeastSquares, quickest
-from genomerit.model.problem import RESIDUAL, Problem
+from genomerit.model.problem import RESIDUAL, PooledFactor, Problem
 from genomerit.terms.term import GenomicTerm, GroupTerm, Term
 
 _NEGLIGIBLE = 1e-16  # stands in for a known variance of zero
@@ -27,10 +29,14 @@ class Regression:
     """For an ordinal trait it is 0, and `scores` holds the records."""
     weights: Floats
     scores: Scores | None
-    fixed: LeastSquares
+    fixed: FixedPart
+    whole_design: LeastSquares | None
+    """Where `fixed` lacks the columns of pooled factors."""
     reporting: sparse.csr_array | Floats
-    terms: list[SampledTerm]
-    """The genetic terms come first."""
+    random: list[SampledTerm]
+    """The problem's random effects. The genetic terms come first."""
+    pooled: list[SampledTerm]
+    """Fixed factors whose levels have a prior with a sampled variance."""
     residual_prior: VariancePrior
     known_variances: Mapping[str, float] | None
     recorded: Indexes
@@ -51,17 +57,21 @@ class Regression:
         weights, design = problem.weights[order] / typical_weight, sparse.csr_array(problem.design[order])
         heritability, genetic = settings.prior_heritability, problem.genetic_terms
         environment = (1 - heritability) / (len(problem.effects) - len(genetic) + 1)
+        pooled, whole = [_pooled(own, order, weights) for own in problem.pooled_factors], None
         if problem.ordinal:
+            fitted, y, unit = np.zeros(design.shape[1]), np.zeros(len(order)), typical_weight**-0.5
+            if pooled:
+                others = np.flatnonzero(~np.any([own.columns for own in problem.pooled_factors], axis=0))
+                whole, design = LeastSquares(design, np.ones(len(order))), design[:, others]
             diagonals = [float(own.term.diagonal()[own.levels[order]].mean()) for own in problem.effects]
-            scores = Scores.of(problem.y[order], design, diagonals)
-            fixed, unit = LeastSquares(design, weights + scores.pulls), typical_weight**-0.5
-            fitted, y = np.zeros(design.shape[1]), np.zeros(len(order))
+            scores = Scores.of(problem.y[order], design, diagonals + [1.0] * len(pooled))
+            fixed = FixedPart(design, weights + scores.pulls)
             known = known and {name: own / known[RESIDUAL] for name, own in known.items()}
         else:
-            scores, fixed = None, LeastSquares(design, weights)
+            scores, fixed = None, FixedPart(design, weights)
             # A heavy record has a small residual but a whole genetic value, so it says little more about the scale.
             tempered = 1 / (heritability + (1 - heritability) / weights)
-            fitted, y = (LeastSquares(design, tempered) if np.ptp(weights) else fixed).fit(problem.y[order])
+            fitted, y = LeastSquares(design, tempered).fit(problem.y[order])
             unit = float(np.sqrt(np.sum(tempered * y**2) / max(len(y) - len(fitted), 1))) or 1.0
 
         def given(name: str, scale: float = 1.0) -> Known | None:
@@ -87,8 +97,10 @@ class Regression:
             weights,
             scores,
             fixed,
+            whole,
             quickest(problem.reporting),
             [_sampled(own.term, own.levels[order], weights, prior_of(own.term)) for own in problem.effects],
+            pooled,
             Known(1.0) if scores else measured,
             known,
             recorded,
@@ -99,14 +111,23 @@ class Regression:
             fitted,
         )
 
-    @property
-    def genetic(self) -> list[SampledTerm]:
-        return self.terms[: max(map(len, self.sums.values()))]
+    @cached_property
+    def terms(self) -> list[SampledTerm]:
+        return self.random + self.pooled
 
-    @property
+    @cached_property
+    def genetic(self) -> list[SampledTerm]:
+        return self.random[: max(map(len, self.sums.values()))]
+
+    @cached_property
     def genomic(self) -> list[int]:
         """The positions of the terms that are regressions on features."""
         return [k for k, term in enumerate(self.genetic) if term.basis is None]
+
+    @cached_property
+    def members(self) -> Floats:
+        """(sums, genetic terms): 1 where the term is in the sum."""
+        return np.array([[k in own for k in range(len(self.genetic))] for own in self.sums.values()], np.float64)
 
     @property
     def leading(self) -> int:
@@ -122,13 +143,23 @@ class Regression:
         """The size of an iteration, in genotypes."""
         return sum(term.size * len(term.regressors.weights) for term in self.genetic)
 
-    def values(self, k: int, effects: Floats, recorded: Floats | None = None) -> Floats:
-        """Every individual's value of genetic term k. `recorded` saves computing those of the recorded again."""
-        values, term = np.empty(self.individuals), self.terms[k]
-        values[self.recorded] = term.regressors.values(effects) if recorded is None else recorded
-        if term.candidates:
-            values[self.candidates] = term.candidates.values(effects)
+    def values(self, k: int, effects: Floats) -> Floats:
+        """Every individual's value of genetic term k."""
+        values = np.empty(self.individuals)
+        self.fill_values(k, effects, self.terms[k].regressors.values(effects), values)
         return values
+
+    def fill_values(self, k: int, effects: Floats, recorded: Floats, values: Floats) -> None:
+        """The same, where those of the `recorded` are known."""
+        values[self.recorded] = recorded
+        if candidates := self.terms[k].candidates:
+            values[self.candidates] = candidates.values(effects)
+
+
+def _pooled(factor: PooledFactor, order: Indexes, weights: Floats) -> SampledTerm:
+    """The prior's median is the residual variance."""
+    term = GroupTerm(f"{factor.name}_levels", np.unique(factor.levels))
+    return _sampled(term, factor.levels[order], weights, EffectPrior(HalfNormal(1.0)))
 
 
 def _sampled(term: Term, of_records: Indexes, weights: Floats, prior: EffectPrior) -> SampledTerm:

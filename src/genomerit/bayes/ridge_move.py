@@ -10,20 +10,21 @@ thousandfold along the ridge. And they keep their heading until one is refused (
 retrace their steps.
 """
 
-import math
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
+from genomerit.bayes.conditionals import Mixture
 from genomerit.bayes.term_state import SampledTerm, TermState
+from genomerit.compute.arrays import Floats
+from genomerit.compute.jit import helper, kernel
 
 _BOLDNESS = 1.1  # in SDs of the log of the product
 _PRIOR_INFORMATION = 0.4
 _LEAST_WEIGHT = 1e-12
 
 
-@dataclass(frozen=True)
-class Shift:
+class Shift(NamedTuple):
     weights: list[float]
     way: int
     """0 tilts all the classes with an effect against the null one; c tilts class c against all the others."""
@@ -31,37 +32,54 @@ class Shift:
     """Of the priors and the proposal densities."""
 
 
-def propose(term: SampledTerm, state: TermState, noise: float, rng: np.random.Generator) -> Shift | None:
-    old, count = state.weights, len(state.weights)
-    way = 0 if count == 2 or rng.random() < 0.5 else int(rng.integers(1, count))
-    tilted = [c > 0 if way == 0 else c == way for c in range(count)]
-    z, reach = abs(rng.standard_normal()), _reach(term, state, old, tilted, noise)
-    factor = math.exp(state.headings[way] * z * reach)
-    scaled = [weight * factor if own else weight for weight, own in zip(old, tilted, strict=True)]
-    new = [weight / sum(scaled) for weight in scaled]
-    if min(*new, *old) < _LEAST_WEIGHT:
+def propose(term: SampledTerm, state: TermState, old: Mixture, noise: float, rng: np.random.Generator) -> Shift | None:
+    count = len(state.weights)
+    way = 0 if count == 2 or rng.random() < 0.5 else 1 + int(rng.random() * (count - 1))
+    z, new = state.headings[way] * abs(rng.standard_normal()), np.empty(count)
+    signal = state.variance / term.divisor * term.total_square / term.size / noise
+    log_ratio = _tilt(old.weights, term.relative, term.prior_counts, way, z, signal, term.size, new)
+    weights = new.tolist()
+    if min(*weights, *state.weights) < _LEAST_WEIGHT:
         state.headings[way] *= -1
         return None
-    back = reach / _reach(term, state, new, tilted, noise)
-    # In log-odds the Dirichlet density gains one power of each weight.
-    prior = sum(count * math.log(w1 / w0) for count, w1, w0 in zip(term.prior.classes.weights, new, old, strict=True))
-    return Shift(new, way, prior + math.log(back) + z * z * (1 - back * back) / 2)
+    return Shift(weights, way, log_ratio)
 
 
-def _reach(term: SampledTerm, state: TermState, weights: list[float], tilted: list[bool], noise: float) -> float:
+@kernel
+def _tilt(
+    old: Floats, relative: Floats, counts: Floats, way: int, z: float, signal: float, size: int, new: Floats
+) -> float:
+    """Fills `new` with the weights z reaches away, and returns the shift's `log_ratio`."""
+    reach, total, prior = _reach(old, relative, way, signal, size), 0.0, 0.0
+    for c in range(len(old)):
+        new[c] = old[c] * np.exp(z * reach) if _is_tilted(c, way) else old[c]
+        total += new[c]
+    for c in range(len(old)):
+        new[c] /= total
+        prior += counts[c] * np.log(new[c] / old[c])  # in log-odds the Dirichlet density gains a power of each weight
+    back = reach / _reach(new, relative, way, signal, size)
+    return float(prior + np.log(back) + z * z * (1 - back * back) / 2)
+
+
+@helper
+def _is_tilted(c: int, way: int) -> bool:
+    return c == way if way else c > 0
+
+
+@helper
+def _reach(weights: Floats, relative: Floats, way: int, signal: float, size: int) -> float:
     """A step in log-odds over which the log of the product varies by about `_BOLDNESS`.
 
     A class of k columns, each with prior variance λ times that of its estimate, gives information near
     k λ³ / (16 + 16λ² + 3λ³): a fit to real and simulated herds. Any positive value would be correct.
+    `signal` is the mean of λ over all the columns.
     """
-    relative = (0.0, *term.prior.classes.relative)
-    unit = state.variance * term.unit_variance(weights)
-    signals = [own * unit * term.total_square / term.size / noise for own in relative]
-    share = sum(w for w, own in zip(weights, tilted, strict=True) if own)
-    explained = sum(w * r for w, r, own in zip(weights, relative, tilted, strict=True) if own) * unit
-    explained *= term.divisor / state.variance
-    information = sum(
-        term.size * w * s**3 / (16 + 16 * s * s + 3 * s**3) * ((1 if own else explained) - share) ** 2
-        for w, s, own in zip(weights, signals, tilted, strict=True)
-    )
-    return _BOLDNESS / math.sqrt(information + _PRIOR_INFORMATION)
+    mean = share = explained = information = 0.0
+    for c in range(len(weights)):
+        mean += weights[c] * relative[c]
+        if _is_tilted(c, way):
+            share, explained = share + weights[c], explained + weights[c] * relative[c]
+    for c in range(len(weights)):
+        own, slope = signal * relative[c] / mean, (1.0 if _is_tilted(c, way) else explained / mean) - share
+        information += size * weights[c] * own**3 / (16 + 16 * own * own + 3 * own**3) * slope**2
+    return float(_BOLDNESS / np.sqrt(information + _PRIOR_INFORMATION))

@@ -4,14 +4,14 @@ import math
 
 import numpy as np
 
-from genomerit.bayes import conditionals, ridge_move
+from genomerit.bayes import conditionals, passes, ridge_move
 from genomerit.bayes.conditionals import Mixture
 from genomerit.bayes.slicing import slice_factor
 from genomerit.bayes.term_state import SampledTerm, TermState
 from genomerit.bayes.variance_priors import Known, Tilted, VariancePrior, accepts
-from genomerit.compute import variates
 from genomerit.compute.arrays import Array, Floats
 from genomerit.compute.sweep import Draws
+from genomerit.compute.variates import Supply
 
 _SCALE_WIDTH = 0.5
 
@@ -24,50 +24,58 @@ class TermSampler:
         self.variance_prior: VariancePrior | Tilted = term.prior.variance
         self._regressors, self._work = term.regressors, term.regressors.workspace()
         self.values = term.regressors.values(state.effects) - term.regressors.shift(state.effects)
-        classes = len(term.prior.classes.relative)
-        self._spreads, self._shares = np.empty((2, classes, term.size), np.float32)
+        self._before, self._weighted = np.empty((2, len(self.values)))
+        classes, self._supply = len(term.prior.classes.relative), Supply(rng, term.size)
+        self._spreads, self._shares = np.ones((2, classes, term.size), np.float32)
         self._biases = np.empty((classes if state.weights[0] else 0, term.size), np.float32)
         self._scores, self._scratch = np.empty((2, term.size), np.float32)
+        self._counts = np.empty(classes + 1, np.intp)
 
-    def step(self, weighted: Floats, noise: float, sums: Array | None, may_shift: bool) -> Floats:
-        """Returns the change in `values`. `weighted` is each row's sum of weighted residuals.
-
-        The conditional moments of the effects are added to `sums`, if it is given. They are right only in a plain
-        sweep, so `may_shift` must then be false.
-        """
-        weights, before = self._regressors.weights, self.values
-        residual = self._work.residual[: len(weights)]
-        residual[:] = weighted
-        start = residual.copy()
-        shift = None
-        if may_shift and self.term.prior.classes.sampled:
-            shift = ridge_move.propose(self.term, self.state, noise, self._rng)
-        if self._shifted_sweep(shift, noise) if shift else self._plain_sweep(noise, sums):
-            self.values = before + (start - residual) / weights
-        self._draw_hyperparameters()
-        self._rescale(weighted + weights * before, noise)
-        return self.values - before
+    def step(self, residual: Floats, weights: Floats, noise: float, sums: Array | None) -> None:
+        """Keeps the records' `residual` in step. With `sums`, the sweep is plain and adds the effects' moments."""
+        term, state, swept = self.term, self.state, self._work.residual
+        passes.gather(term.rows, residual, weights, self._weighted, swept)
+        mixture, shift = term.mixture(state, state.weights), None
+        if sums is None and term.prior.classes.sampled:
+            shift = ridge_move.propose(term, state, mixture, noise, self._rng)
+        kept = self._shifted_sweep(mixture, shift, noise) if shift else self._plain_sweep(mixture, noise, sums)
+        before, values = self.values, self._before
+        square, cross = passes.settle(self._weighted, swept, kept, self._regressors.weights, before, values)
+        factor = self._draw_scale(square / noise, cross / noise) if self._draw_hyperparameters() else 1.0
+        if factor != 1:
+            self._multiply_state(factor)
+        passes.scatter(term.rows, factor, before, values, residual)
+        self.values, self._before = values, before
 
     def multiply(self, factor: float) -> None:
         """The effects, and with them the root of their variance unless that is known."""
+        self._multiply_state(factor)
+        self.values *= factor
+
+    def _multiply_state(self, factor: float) -> None:
         self.state.effects *= factor
-        self.values = self.values * factor
         if not isinstance(self.variance_prior, Known):
-            self.state.variance *= factor**2
+            self.state.variance *= factor * factor
+
+    def realised_variance(self) -> float:
+        """The variance of the rows' values, on the scale of the relationship matrix. Every row counts alike."""
+        return passes.variance(self.values) / self.term.spread if self.term.spread > 1e-9 else 0.0
 
     def standardised_squares(self) -> tuple[int, float]:
         """How many effects are not zero, and the sum of their squares over their prior variances."""
-        state, term = self.state, self.term
-        counts, squares = conditionals.tally(state.effects, state.classes, state.local, term.prior.classes.relative)
-        return term.size - counts[0], squares / state.variance / term.unit_variance(state.weights)
+        counts, squares = self._tally()
+        return self.term.size - counts[0], squares / self.state.variance / self.term.unit_variance(self.state.weights)
+
+    def _tally(self) -> tuple[list[int], float]:
+        state = self.state
+        squares = conditionals.tally(state.effects, state.classes, state.local, self.term.relative, self._counts)
+        return self._counts.tolist(), squares
 
     def _sweep(self, mixture: Mixture, noise: float) -> None:
-        state, size, rows = self.state, self.term.size, len(self._biases) and len(self._biases) + 1
-        bits = variates.random_bits(self._rng, rows * size).reshape(rows, size)
-        conditionals.fill_choices(mixture, self._regressors.squares, 1 / noise, bits, self._spreads, self._biases)
-        draws = Draws(
-            self._spreads, self._biases, variates.normals(self._rng, size), self._scores, state.classes, state.effects
-        )
+        state, spreads, biases = self.state, self._spreads, self._biases
+        bits = self._supply.bits(len(state.weights) if len(biases) else 0)
+        conditionals.fill_choices(mixture, self._regressors.squares, 1 / noise, bits, spreads, biases)
+        draws = Draws(spreads, biases, self._supply.normals(), self._scores, state.classes, state.effects)
         self._regressors.sweep(1 / noise, self._rng.random() < 0.5, draws, self._work)
 
     def _log_evidence(self, mixture: Mixture, noise: float) -> float:
@@ -75,22 +83,18 @@ class TermSampler:
             mixture, self._regressors.squares, 1 / noise, self._scores, self._shares, self._scratch
         )
 
-    def _plain_sweep(self, noise: float, sums: Array | None) -> bool:
-        mixture = self.term.mixture(self.state, self.state.weights)
+    def _plain_sweep(self, mixture: Mixture, noise: float, sums: Array | None) -> bool:
         self._sweep(mixture, noise)
         if sums is not None:
-            if len(self._biases):
+            if len(self._biases):  # or else every share stays 1
                 self._log_evidence(mixture, noise)
-            else:
-                self._shares[:] = 1
             conditionals.add_moments(self._scores, self._spreads, self._shares, sums)
         return True
 
-    def _shifted_sweep(self, shift: ridge_move.Shift, noise: float) -> bool:
+    def _shifted_sweep(self, old: Mixture, shift: ridge_move.Shift, noise: float) -> bool:
         """False if the move is refused, which undoes the sweep."""
         state = self.state
-        old, new = (self.term.mixture(state, weights) for weights in (state.weights, shift.weights))
-        saved = state.effects.copy(), state.classes.copy()
+        new, saved = self.term.mixture(state, shift.weights), (state.effects.copy(), state.classes.copy())
         self._sweep(new, noise)
         if accepts(self._log_evidence(new, noise) - self._log_evidence(old, noise) + shift.log_ratio, self._rng):
             state.weights = shift.weights
@@ -99,16 +103,18 @@ class TermSampler:
         state.headings[shift.way] *= -1
         return False
 
-    def _draw_hyperparameters(self) -> None:
+    def _draw_hyperparameters(self) -> int:
+        """Returns how many effects are not zero."""
         state, term, prior, rng = self.state, self.term, self.term.prior, self._rng
         unit = term.unit_variance(state.weights)
         if prior.tails:
-            state.local = prior.tails.draw(state.effects, state.classes, state.variance * unit, rng)
-        counts, squares = conditionals.tally(state.effects, state.classes, state.local, prior.classes.relative)
+            state.local = prior.tails.draw(state.effects, state.classes, state.variance * unit, self._supply)
+        counts, squares = self._tally()
         active = term.size - counts[0]
         if prior.classes.sampled:
             gammas = [max(rng.standard_gamma(a + k), 1e-30) for a, k in zip(prior.classes.weights, counts, strict=True)]
-            weights = [gamma / sum(gammas) for gamma in gammas]
+            total = sum(gammas)
+            weights = [gamma / total for gamma in gammas]
             ratio = unit / term.unit_variance(weights)
             if isinstance(prior.variance, Known):  # the term's variance stays, so the effects' variance moves
                 variance = state.variance
@@ -119,33 +125,24 @@ class TermSampler:
             if accepts(log_ratio, rng):
                 state.weights, state.variance, unit = weights, variance, unit / ratio
         state.variance = self.variance_prior.draw(state.variance, squares / unit, active, rng)
+        return active
 
-    def _rescale(self, target: Floats, noise: float) -> None:
-        """The scale move: multiply all effects by c and their variance by c², which needs no pass over the columns.
+    def _draw_scale(self, square: float, cross: float) -> float:
+        """The scale move: a factor c for all effects, and c² for their variance. It needs no pass over the columns.
 
         Given the effects their variance is known to √(2 / columns), and given the variance so is their size; only
-        together can they move far. The likelihood proposes c; 1 / c is the group's invariant measure.
+        together can they move far. The log-likelihood is c × cross − c² × square / 2, and 1 / c is the group's
+        invariant measure.
         """
-        state, prior = self.state, self.variance_prior
-        if isinstance(prior, Known) or not state.classes.any():
-            return
-        square = float(np.einsum("i,i,i", self.values, self.values, self._regressors.weights))
-        if square <= 0:
-            return
-        cross = float(np.einsum("i,i", self.values, target))
-
-        def log_prior(factor: float) -> float:
-            return prior.log_density(state.variance * factor**2)
-
+        variance, prior, rng = self.state.variance, self.variance_prior, self._rng
+        if isinstance(prior, Known) or square <= 0:
+            return 1.0
         if isinstance(prior, Tilted):
-            factor = slice_factor(
-                lambda c: log_prior(c) + c * (cross - c * square / 2) / noise, _SCALE_WIDTH, self._rng
-            )
-            self.multiply(factor)
-            return
-        # The prior is symmetric, so a negative factor is as good as a positive one.
-        factor = self._rng.normal(cross / square, math.sqrt(noise / square))
-        if state.variance * factor**2 > 1e-20 and accepts(
-            log_prior(factor) - log_prior(1) - math.log(abs(factor)), self._rng
-        ):
-            self.multiply(factor)
+            log_prior = prior.log_density
+            return slice_factor(lambda c: log_prior(variance * c * c) + c * (cross - c * square / 2), _SCALE_WIDTH, rng)
+        # The likelihood proposes. The prior is symmetric, so a negative factor is as good as a positive one.
+        factor = cross / square + rng.standard_normal() / math.sqrt(square)
+        if (proposed := variance * factor * factor) <= 1e-20:
+            return 1.0
+        log_ratio = prior.log_density(proposed) - prior.log_density(variance) - math.log(abs(factor))
+        return factor if accepts(log_ratio, rng) else 1.0

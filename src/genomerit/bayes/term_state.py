@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
+from operator import mul
 from typing import Self
 
 import numpy as np
@@ -11,6 +12,7 @@ from genomerit.bayes.conditionals import Mixture
 from genomerit.bayes.eigenbasis import Eigenbasis
 from genomerit.bayes.priors import EffectPrior
 from genomerit.compute.arrays import Array, Floats, Indexes
+from genomerit.compute.variates import Supply
 
 
 @dataclass(eq=False)
@@ -43,7 +45,7 @@ class SampledTerm:
     basis: Eigenbasis | None = None
     """For a genetic term without features."""
 
-    @property
+    @cached_property
     def size(self) -> int:
         return len(self.regressors.squares)
 
@@ -51,23 +53,27 @@ class SampledTerm:
     def total_square(self) -> float:
         return float(self.regressors.squares.sum(dtype=np.float64))
 
+    @cached_property
+    def relative(self) -> Floats:
+        """Each class's relative variance, the null one first."""
+        return np.array([0.0, *self.prior.classes.relative])
+
+    @cached_property
+    def prior_counts(self) -> Floats:
+        return np.array(self.prior.classes.weights, np.float64)
+
     def unit_variance(self, weights: list[float]) -> float:
         """The variance of an effect whose relative variance is 1, for each unit of the term's variance."""
-        return 1 / self.divisor / sum(w * r for w, r in zip(weights[1:], self.prior.classes.relative, strict=True))
+        return 1 / self.divisor / float(sum(map(mul, weights[1:], self.prior.classes.relative)))
 
     def mixture(self, state: TermState, weights: list[float]) -> Mixture:
-        variances = np.array(self.prior.classes.relative) * (state.variance * self.unit_variance(weights))
-        return Mixture(weights[0], np.array(weights[1:]), variances, state.local)
-
-    def realised_variance(self, values: Floats) -> float:
-        """The variance of the rows' values, on the scale of the relationship matrix. Every row counts alike."""
-        centred = values - values.sum() / len(values)
-        return float(np.einsum("i,i", centred, centred)) / len(values) / self.spread if self.spread > 1e-9 else 0.0
+        return Mixture(np.array(weights), self.relative, state.variance * self.unit_variance(weights), state.local)
 
     def start(self, variance: float, weights: list[float], rng: np.random.Generator) -> TermState:
         """Effects from the prior with these hyperparameters."""
         classes, none = rng.choice(len(weights), self.size, p=weights).astype(np.uint8), np.zeros(self.size, np.float32)
-        local = self.prior.tails.draw(none, np.zeros_like(classes), 1.0, rng) if self.prior.tails else none + 1
-        spread = np.array([0, *self.prior.classes.relative])[classes] * local * variance * self.unit_variance(weights)
+        tails = self.prior.tails
+        local = tails.draw(none, np.zeros_like(classes), 1.0, Supply(rng, self.size)) if tails else none + 1
+        spread = self.relative[classes] * local * variance * self.unit_variance(weights)
         effects = (np.sqrt(spread) * rng.standard_normal(self.size)).astype(np.float32)
         return TermState(effects, classes, local, weights, variance, rng.choice([-1, 1], len(weights)).tolist())

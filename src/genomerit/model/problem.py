@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from scipy import sparse
 
-from genomerit.compute.arrays import Floats, Indexes
+from genomerit.compute.arrays import Floats, Indexes, Mask
 from genomerit.terms.term import GeneticTerm, GenomicTerm, GroupTerm, Term
 
 RESIDUAL = "residual"
@@ -57,6 +57,17 @@ class Environments:
 
 
 @dataclass(frozen=True, eq=False)
+class PooledFactor:
+    """A fixed factor of an ordinal trait, with levels so small that the spread of their prior must be learnt."""
+
+    name: str
+    levels: Indexes
+    """Each record's, from 0."""
+    columns: Mask
+    """Its own among the design's."""
+
+
+@dataclass(frozen=True, eq=False)
 class Problem:
     trait: str
     y: Floats
@@ -73,6 +84,7 @@ class Problem:
     """Each record's row of the table. In a joint model, the records of one row have correlated residuals."""
     ordinal: bool = False
     """Whether y holds ordered classes 0, 1, ..., each with some records, that are cut from a liability."""
+    pooled_factors: tuple[PooledFactor, ...] = ()
 
     @property
     def residual_names(self) -> list[str]:

@@ -79,11 +79,11 @@ def score_classes(y: Floats, trait: str) -> Floats:
     return classes
 
 
-def warn_of_extreme_levels(trait: str, y: Floats, predictors: Predictors) -> None:
+def warn_of_extreme_levels(trait: str, y: Floats, predictors: Predictors, pooled: set[str]) -> None:
     for factor, levels in predictors.factors.items():
         scores = pd.Series(y).groupby(levels)
         extreme = (scores.max() == y.min()) | (scores.min() == y.max())
-        if extreme.any():
+        if extreme.any() and factor not in pooled:
             progress.warn(
                 f"{trait}: the scores of {factor} {some(extreme.index[extreme].tolist())} are all the lowest or all "
                 "the highest. Such a level's effect rests on its prior, and its records say little about breeding "

@@ -15,9 +15,10 @@ from genomerit.data.records import Rows
 from genomerit.errors import InputError
 from genomerit.model.fitted import FixedMarkers
 from genomerit.model.layout import DEVIATIONS, RecordLayout
-from genomerit.model.problem import PERMANENT, Environments, Problem
+from genomerit.model.problem import PERMANENT, Environments, PooledFactor, Problem
 from genomerit.tasks.modelling import record_checks
 from genomerit.tasks.modelling.columns import factors_of, group_covariates, read_dams, read_predictors
+from genomerit.tasks.modelling.pooled_factors import pooled_factors
 from genomerit.tasks.options.fitting import ModelOptions
 from genomerit.terms.fixed import FixedCoding, Predictors
 from genomerit.terms.term import GeneticTerm, GroupTerm
@@ -37,6 +38,7 @@ class TraitRecords:
     groups: dict[str, GroupTerm]
     classes: Floats | None = None
     """The distinct scores of an ordinal trait."""
+    pooled: tuple[PooledFactor, ...] = ()
 
     def counts(self, individuals: int) -> dict[str, int]:
         """For the summary of a model with so many."""
@@ -44,12 +46,13 @@ class TraitRecords:
         return {"records": len(self.y), "recorded": recorded, "candidates": individuals - recorded}
 
     def as_measured(self) -> Self:
-        return replace(self, classes=None)
+        return replace(self, classes=None, pooled=())
 
     def problem(self, terms: Sequence[GeneticTerm]) -> Problem:
         y = self.y if self.classes is None else np.searchsorted(self.classes, self.y).astype(np.float64)
         problem = self.layout.problem(self.trait, terms, self.groups)
-        return replace(problem, y=y, reporting=self.fixed_coding.reporting(), ordinal=self.classes is not None)
+        reporting, ordinal = self.fixed_coding.reporting(), self.classes is not None
+        return replace(problem, y=y, reporting=reporting, ordinal=ordinal, pooled_factors=self.pooled)
 
 
 @dataclass(frozen=True, eq=False)
@@ -173,9 +176,11 @@ class Specification:
             record_checks.require_environments(layout, trait, self.options.environment)
         if estimating:
             record_checks.require_variation(y, layout, f"{trait!r} in {source}", self.options.ordinal)
+        pooled = pooled_factors(predictors, coding) if self.options.ordinal else ()
         if self.options.ordinal:
-            record_checks.warn_of_extreme_levels(trait, y, predictors)
-        return TraitRecords(trait, y, coding, layout, {name: term for name, (term, _) in groupings.items()}, classes)
+            record_checks.warn_of_extreme_levels(trait, y, predictors, {own.name for own in pooled})
+        groups = {name: term for name, (term, _) in groupings.items()}
+        return TraitRecords(trait, y, coding, layout, groups, classes, pooled)
 
     def _environments(self, predictors: Predictors) -> Environments | None:
         if (column := self.options.environment) is None:

@@ -28,6 +28,7 @@ def fingerprint(problem: Problem, known: dict[str, float] | None, *settings: obj
     described = __version__, problem.trait, problem.ordinal, known, problem.variance_names, settings
     digest = hashlib.sha256(repr(described).encode())
     design, levels = problem.design, [own.levels for own in problem.effects]
+    levels += [own.levels for own in problem.pooled_factors]
     for array in (problem.y, problem.weights, design.data, design.indices, design.indptr, *levels):
         digest.update(array.tobytes())
     if problem.environments:
