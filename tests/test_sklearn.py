@@ -40,6 +40,14 @@ def test_it_predicts_as_the_commands_do_in_any_coding(herd, recorded, coding):
     assert regressor.heritability_ == pytest.approx(fitted.variances["heritability"][0], abs=1e-6)
 
 
+@pytest.mark.parametrize(("scale", "shift", "dtype"), [(1, 0, "i1"), (1, -1, "i1"), (100, -100, "i1"), (0.3, 0, "f4")])
+def test_narrow_types_give_what_float64_does(recorded, scale, shift, dtype):
+    narrow, y = (np.nan_to_num(recorded[0]) * scale + shift).astype(dtype), recorded[1]
+    ours, wide = (GenomicRegressor().fit(own, y) for own in (narrow, narrow.astype(float)))
+    assert_allclose(ours.means_, narrow.mean(axis=0, dtype=float), atol=1e-7)
+    assert_allclose(ours.predict(narrow), wide.predict(narrow.astype(float)), atol=1e-9)
+
+
 def test_known_variances_on_real_numbers_give_ridge_regression():
     rng = np.random.default_rng(0)
     x, y = rng.normal(5, np.arange(1, 9), (60, 8)), rng.normal(size=60)

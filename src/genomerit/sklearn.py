@@ -8,7 +8,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import sparse
 
-from genomerit.compute.arrays import Floats
+from genomerit.compute import executor
+from genomerit.compute.arrays import Array, Floats
 from genomerit.data.cohort import Cohort
 from genomerit.data.genotypes import Genotypes
 from genomerit.errors import InputError
@@ -28,7 +29,9 @@ except ImportError:
     raise InputError("The estimator needs scikit-learn 1.6 or later: pip install 'genomerit[sklearn]'") from None
 
 _TRAIT, _TERM = "y", AdditiveCoding.name
-_CHECKS = {"dtype": np.float64, "ensure_all_finite": "allow-nan"}
+_CALLS_A_PIECE = 1 << 18
+_KEPT_TYPES = [np.float64, np.float32, np.int8, np.uint8, np.int16, np.int32, np.int64]  # others become the first
+_CHECKS = {"dtype": _KEPT_TYPES, "ensure_all_finite": "allow-nan"}
 
 
 class GenomicRegressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
@@ -73,9 +76,9 @@ class GenomicRegressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
         estimation = Estimation.parse(options)
         columns, records = validate_data(self, X, y, y_numeric=True, ensure_min_samples=3, **_CHECKS)
         records, size = np.asarray(records, np.float64), len(records)
-        self.means_ = np.nansum(columns, axis=0) / np.sum(~np.isnan(columns), axis=0).clip(1)
-        dosages, gain = _as_dosages(columns)
+        dosages, origins, gain = _as_dosages(columns)
         herd = Genotypes.from_array(dosages)
+        self.means_ = origins + np.nan_to_num(herd.means()) / gain
         if np.ptp(records) == 0 or not herd.varies().any():  # nothing to learn but the mean
             self.variances_, self.heritability_ = {_TERM: 0.0, RESIDUAL: float(records.var(ddof=1))}, 0.0
             self.coef_, self.intercept_, self.converged_ = np.zeros(columns.shape[1]), float(records.mean()), True
@@ -99,16 +102,21 @@ class GenomicRegressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
     def predict(self, X: ArrayLike) -> Floats:
         check_is_fitted(self)
         columns = validate_data(self, X, reset=False, **_CHECKS)
-        return np.asarray(np.where(np.isnan(columns), self.means_, columns) @ self.coef_ + self.intercept_)
+        pieces = (columns[rows] for rows in executor.spans(len(columns), _CALLS_A_PIECE // columns.shape[1] + 1))
+        sums = [np.where(np.isnan(own), self.means_, own) @ self.coef_ for own in pieces]
+        return np.asarray(np.concatenate(sums) + self.intercept_)
 
 
-def _as_dosages(columns: Floats) -> tuple[Floats, float]:
-    """Numbers from 0 to 2, and the gain that made them so. Neither a shift nor a common gain changes the model.
+def _as_dosages(columns: Array) -> tuple[Array, Floats, float]:
+    """(columns − origins) × gain, which lie from 0 to 2, with the origins and the gain. Neither changes the model.
 
-    Calls, in any of the usual codings, come out whole, so they take the packed kernels.
+    Calls, in any of the usual codings, come out whole, so they take the packed kernels. Counts are not even copied.
     """
-    shifted = columns - np.fmin.reduce(columns)
-    widest = float(np.nan_to_num(np.fmax.reduce(shifted, axis=None)))
+    low, high = (np.nan_to_num(end.reduce(columns).astype(float)) for end in (np.fmin, np.fmax))
+    widest = float(np.max(high - low))
+    if widest in (1, 2) and low.min() >= 0 and high.max() <= 2:
+        return columns, np.zeros_like(low), 1.0
     gain = 1.0 if widest in (0, 1, 2) else 2 / widest
+    shifted = columns - low
     shifted *= gain
-    return np.minimum(shifted, 2, out=shifted), gain
+    return np.minimum(shifted, 2, out=shifted), low, gain
