@@ -269,6 +269,17 @@ def test_parent_groups_that_the_records_say_little_of_are_named():
     assert "cannot be compared" in warnings_of(gm.fit(None, both[0], pedigree=both[1], factor="site", **options))
 
 
+@pytest.mark.parametrize(
+    ("groups", "repeats", "message"), [(400, 50, r"to 20,000 rows needs 0\.32 GB"), (6000, 1, r"groups needs 0\.29 GB")]
+)
+def test_parent_groups_that_do_not_fit_in_memory_are_refused(groups, repeats, message):
+    ids = np.arange(1, groups + 1)
+    pedigree = pd.DataFrame({"id": ids, "sire": -ids, "dam": 0})
+    rows = pd.DataFrame({"id": np.tile(ids, repeats), "y": np.arange(groups * repeats)})
+    with pytest.raises(gm.InputError, match=message):
+        gm.fit(None, rows, trait="y", pedigree=pedigree, parent_groups="codes", memory="200MB", quiet=True)
+
+
 def test_scores_get_class_probabilities(tmp_path):
     options = {"trait": "score", "ordinal": True, "factor": "site", "quiet": True} | SAMPLING
     fit = gm.fit(herd(), records(), out=tmp_path / "fit", **options)

@@ -18,7 +18,7 @@ from genomerit.tasks.options.fitting import ModelOptions
 from genomerit.terms.fixed import Predictors
 from genomerit.terms.genomic import CODINGS
 
-_BYTES_A_SHARE = 40  # with its copies in the rows, the records and the design
+_BYTES_A_SHARE = 40  # of a row, with its copies in the records and the design
 
 
 def check_columns(table: Table, options: ModelOptions, terms: Collection[str] = ()) -> None:
@@ -70,7 +70,7 @@ def group_covariates(cohort: Cohort, groups: Sequence[str]) -> dict[str, Floats]
     if not groups:
         return {}
     assert cohort.pedigree is not None
-    require_memory(_BYTES_A_SHARE * len(cohort) * len(groups), f"Fitting {len(groups):,} parent groups", "Merge some.")
+    require_memory(8 * len(cohort) * len(groups), f"Fitting {len(groups):,} parent groups", "Merge some.")
     fractions = cohort.pedigree.group_fractions(cohort.positions)
     return {f"parent group {name}": own for name, own in zip(groups, fractions.T, strict=True)}
 
@@ -79,6 +79,9 @@ def read_predictors(
     rows: Rows, factors: Collection[str], covariates: Collection[str], inherited: Mapping[str, Floats]
 ) -> Predictors:
     """`inherited` holds the covariates that go by individual: those of parent groups and fixed markers."""
+    if inherited:
+        work = f"Fitting {len(inherited):,} parent groups or fixed markers to {len(rows.ids):,} rows"
+        require_memory(_BYTES_A_SHARE * len(rows.ids) * len(inherited), work, "Merge groups, or fix fewer markers.")
     numbers = {name: rows.measurements(name) for name in covariates}
     numbers |= {name: values[rows.individuals] for name, values in inherited.items()}
     return Predictors(len(rows.ids), {name: rows.levels(name) for name in factors}, numbers)
