@@ -1,8 +1,9 @@
 import numpy as np
 import pandas as pd
 
-from genomerit.formats import delimited
-from genomerit.formats.tables import write_table
+from genomerit.compute import executor
+from genomerit.compute.repeats import factorized
+from genomerit.formats import delimited, tables
 
 
 def test_numbers_are_spelt_as_python_spells_them():
@@ -27,7 +28,7 @@ def test_a_table_of_every_kind_of_column(tmp_path):
         "long": [12345678901234567, 1, -1],
         "flag": [True, False, True],
     }
-    write_table(pd.DataFrame(columns), tmp_path / "table.csv")
+    tables.write_table(pd.DataFrame(columns), tmp_path / "table.csv")
     assert (tmp_path / "table.csv").read_text("utf-8").splitlines() == [
         "text,plain,broken,float,whole,long,flag",
         '"é,ü",é,"a',
@@ -35,3 +36,16 @@ def test_a_table_of_every_kind_of_column(tmp_path):
         ",,c,,,1,False",
         "'=1,a b,d,-3,0,-1,True",
     ]
+
+
+def test_a_long_table_is_what_pandas_writes(tmp_path, monkeypatch):
+    monkeypatch.setattr(tables, "_SLAB_ROWS", 700)
+    monkeypatch.setattr(delimited, "_PIECE_ROWS", 64)
+    rng, shared = np.random.default_rng(0), np.array(["milk", "fat", "a,b", None], object)
+    texts = {"shared": shared[rng.integers(0, 2, 2000)], "awkward": shared[rng.integers(0, 4, 2000)]}
+    frame = pd.DataFrame(texts | {"equal": [f"s{k % 9}" for k in range(2000)], "number": rng.normal(size=2000)})[::-1]
+    with executor.using_threads(2):
+        tables.write_table(frame, tmp_path / "table.csv")
+    assert (tmp_path / "table.csv").read_text() == frame.to_csv(index=False, float_format="%.10g", lineterminator="\n")
+    for name in ("shared", "awkward", "equal"):
+        assert [own.tolist() for own in factorized(frame[name])] == [own.tolist() for own in pd.factorize(frame[name])]

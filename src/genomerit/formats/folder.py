@@ -18,6 +18,7 @@ from genomerit.errors import InputError
 
 SUMMARY = "summary.json"
 _PARTIAL = ".genomerit-partial-"
+_OVERLOOKED = (_PARTIAL, ".DS_Store", "desktop.ini", "Thumbs.db")  # file managers leave these in any folder
 
 
 def read_summary(folder: Path) -> dict[str, Any] | None:
@@ -32,12 +33,14 @@ def read_summary(folder: Path) -> dict[str, Any] | None:
 def check_destination(folder: Path, command: str) -> list[str]:
     """Refuse a destination that may not be written. Returns the files of an earlier run that would be replaced."""
     folder = folder.resolve() if ".." in folder.parts else folder  # 'new/..' is a folder only once 'new' is made
-    nearest = next(path for path in (folder, *folder.absolute().parents) if path.exists())
+    nearest = next(path for path in (folder, *folder.absolute().parents) if os.access(path, os.F_OK))
     if not nearest.is_dir():
         raise InputError(f"{nearest} is a file, so {folder} cannot be a folder of results. Choose another.")
     if not os.access(nearest, os.W_OK):
         raise InputError(f"There is no permission to write in {nearest}. Choose another folder.")
-    present = [path.name for path in folder.iterdir() if not path.name.startswith(_PARTIAL)] if folder.exists() else []
+    present = (
+        [path.name for path in folder.iterdir() if not path.name.startswith(_OVERLOOKED)] if nearest == folder else []
+    )
     if not present:
         return []
     if (summary := read_summary(folder)) is None:
@@ -88,14 +91,26 @@ def publishing(folder: Path, summary: dict[str, Any]) -> Iterator[Path]:
         earlier = check_destination(folder, summary["command"])
         if foreign := [name for name in names if name not in earlier and (folder / name).exists()]:
             raise InputError(f"{folder / foreign[0]} was not written by genomerit. Move it, or choose another folder.")
-        for name in earlier:
-            (folder / name).unlink()
-        for name in (*names, SUMMARY):
-            (staging / name).replace(folder / name)
+        (aside := partial_path(staging)).mkdir()
+        _move_all(
+            [(folder / name, aside / name) for name in earlier]
+            + [(staging / name, folder / name) for name in (*names, SUMMARY)]
+        )
     except OSError as error:
         raise InputError(f"The results could not be written to {folder}: {error.strerror or error}.") from None
     finally:
         shutil.rmtree(staging, ignore_errors=True)
+
+
+def _move_all(moves: list[tuple[Path, Path]]) -> None:
+    """All or none. Windows refuses to move a file that another program has open."""
+    for k, (source, target) in enumerate(moves):
+        try:
+            source.replace(target)
+        except BaseException:
+            for origin, moved in reversed(moves[:k]):
+                moved.replace(origin)
+            raise
 
 
 def write_summary(folder: Path, summary: dict[str, Any]) -> None:

@@ -11,12 +11,14 @@ import numpy as np
 import pandas as pd
 
 from genomerit.compute import executor
+from genomerit.compute.repeats import by_identity
 from genomerit.data.table import Table
 from genomerit.errors import InputError
 from genomerit.formats import delimited, files, layout
 from genomerit.formats.spreadsheet_text import may_need_protection, protect, restore
 
 _HEADER_ROWS = 200
+_SLAB_ROWS = 1 << 21  # whose texts are spelt together
 
 
 def read_table(
@@ -65,9 +67,9 @@ def write_table(frame: pd.DataFrame, path: Path, delimiter: str = ",") -> None:
     """UTF-8, ten significant digits, and empty cells for missing values."""
     with path.open("wb") as stream:
         stream.write(f"{joined(map(str, frame.columns), delimiter)}\n".encode())
-        for rows in executor.spans(len(frame), 1 << 15):
-            columns = [_cells(column, delimiter) for _, column in frame.iloc[rows].items()]
-            stream.write(delimited.lines(columns, delimiter).data)
+        for slab in executor.spans(len(frame), _SLAB_ROWS):
+            columns = [_cells(column, delimiter) for _, column in frame.iloc[slab].items()]
+            stream.writelines(own.data for own in delimited.pieces(columns, slab.stop - slab.start, delimiter))
 
 
 def joined(cells: Iterable[str], delimiter: str) -> str:
@@ -76,15 +78,17 @@ def joined(cells: Iterable[str], delimiter: str) -> str:
     return text.getvalue()[:-2]
 
 
-def _cells(column: "pd.Series[Any]", delimiter: str) -> delimited.Cells:
+def _cells(column: "pd.Series[Any]", delimiter: str) -> delimited.Column:
     if pd.api.types.is_float_dtype(column) or (pd.api.types.is_integer_dtype(column) and _is_short(column)):
-        return delimited.number_cells(column.to_numpy(np.float64, na_value=np.nan))
-    if pd.api.types.infer_dtype(cells := np.asarray(column), skipna=False) == "string":
-        texts = cells.tolist()
-        if not may_need_protection(texts) and (plain := delimited.plain_cells(texts, delimiter)):
-            return plain
+        return column.to_numpy(np.float64, na_value=np.nan)
+    if column.dtype.kind == "O":
+        codes, objects = by_identity(np.asarray(column, object))
+        if pd.api.types.infer_dtype(objects, skipna=False) == "string":
+            texts = objects.tolist()
+            if not may_need_protection(texts) and (plain := delimited.plain_cells(texts, delimiter)):
+                return plain, codes
     codes, distinct = pd.factorize(column)
-    return delimited.text_cells([text and joined([text], delimiter) for text in map(str, distinct.tolist())], codes)
+    return delimited.text_cells([text and joined([text], delimiter) for text in map(str, distinct.tolist())]), codes
 
 
 def _is_short(whole_numbers: "pd.Series[Any]") -> bool:

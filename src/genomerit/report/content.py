@@ -51,8 +51,9 @@ class Table:
         cls, title: str, frame: pd.DataFrame, columns: Iterable[Column], note: str = "", folded: bool = False
     ) -> Self:
         """Columns that the frame lacks, or in which it has nothing, are left out."""
-        rows = frame.head(_MOST_ROWS).to_dict("records")
-        shown = [own for own in columns if own.source in frame and any(own.cell(row) for row in rows)]
+        names = frame.columns.tolist()
+        rows = [dict(zip(names, row, strict=True)) for row in frame.iloc[:_MOST_ROWS].to_numpy(object).tolist()]
+        shown = [own for own in columns if own.source in names and any(own.cell(row) for row in rows)]
         if len(frame) > _MOST_ROWS:
             note = f"{note} These are the first {_MOST_ROWS} of {len(frame):,} rows.".strip()
         return cls(title, shown, [[own.cell(row) for own in shown] for row in rows], note, folded)

@@ -160,15 +160,19 @@ def _rankings(values: pd.DataFrame, units: str) -> Parts:
         columns += [Column("Total genetic value", TOTAL, "g"), Column("Its reliability", "total_reliability", ".2f")]
     columns += [Column("Maternal value", MATERNAL, "g"), Column("Inbreeding", "inbreeding", ".3f")]
     parts: Parts = []
-    for group, chosen in (("candidates", values["records"] == 0), ("individuals with records", values["records"] > 0)):
-        ranked = values[chosen & values[value].notna()].sort_values(value, ascending=False, kind="stable")
-        ranked["rank"] = np.arange(len(ranked)) + 1
+    merits, records = values[value].to_numpy(float), values["records"].to_numpy()
+    for group, chosen in (("candidates", records == 0), ("individuals with records", records > 0)):
+        rows = np.flatnonzero(chosen & ~np.isnan(merits))
+        ranked = rows[np.argsort(-merits[rows], kind="stable")]
+        ranks = np.arange(len(ranked)) + 1
         if len(ranked):
             note = f"Of {len(ranked):,}, in {units}. breeding_values.csv has them all."
-            parts.append(Table.of(f"Highest {group}", ranked.head(_TOP), columns, note, folded=bool(parts)))
+            best = values.take(ranked[:_TOP]).assign(rank=ranks[:_TOP])
+            parts.append(Table.of(f"Highest {group}", best, columns, note, folded=bool(parts)))
         if len(ranked) > _TOP:
             note = "These are the best if less of the trait is better."
-            parts.append(Table.of(f"Lowest {group}", ranked[::-1].head(_TOP), columns, note, folded=True))
+            worst = values.take(ranked[::-1][:_TOP]).assign(rank=ranks[::-1][:_TOP])
+            parts.append(Table.of(f"Lowest {group}", worst, columns, note, folded=True))
     return parts
 
 
@@ -189,7 +193,7 @@ def _genome(run: Run, trait: str) -> Parts:
 
 
 def _top_loci(tracks: list[Track]) -> Table:
-    top = pd.concat([track.loci.nlargest(_TOP_LOCI, "heritability").assign(term=track.term) for track in tracks])
+    top = pd.concat([track.top(_TOP_LOCI).assign(term=track.term) for track in tracks])
     columns = [
         Column("Term", "term"),
         Column("Marker or block", "name"),
@@ -200,5 +204,5 @@ def _top_loci(tracks: list[Track]) -> Table:
         Column("% of variance", "percent", "g"),
         Column("Inclusion", "inclusion", ".2f"),
     ]
-    top = top.assign(percent=100 * top["heritability"])[top["heritability"] > 0]
+    top["percent"] = 100 * top["heritability"]
     return Table.of("Loci that explain most", top, columns, "An additive effect is that of a copy of the allele.", True)

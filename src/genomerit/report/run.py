@@ -5,8 +5,10 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
+from genomerit.compute.repeats import factorized
 from genomerit.errors import some
 from genomerit.report.content import Column, Table, Trust
 
@@ -43,8 +45,12 @@ class Run:
         if name not in self.tables or len(self.traits) == 1:
             return self.tables.get(name, pd.DataFrame())
         if name not in self._rows:
-            self._rows[name] = self.tables[name].groupby("trait", sort=False).indices
-        return self.tables[name].take(self._rows[name].get(trait, []))
+            codes, traits = factorized(self.tables[name]["trait"])
+            ends = np.cumsum(np.bincount(codes))
+            self._rows[name] = dict(zip(traits, np.split(np.argsort(codes, kind="stable"), ends), strict=False))
+        rows = self._rows[name].get(trait, [])
+        adjoining = len(rows) and rows[-1] - rows[0] < len(rows)
+        return self.tables[name].iloc[rows[0] : rows[-1] + 1] if adjoining else self.tables[name].take(rows)
 
     def data_facts(self) -> dict[str, str]:
         counts = self.summary.get("counts", {})

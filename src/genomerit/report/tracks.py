@@ -1,12 +1,14 @@
 """Each genetic term's effects and heritabilities, laid along the genome."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Self
 
 import numpy as np
 import pandas as pd
 
 from genomerit.compute.arrays import Array, Floats, Indexes
+from genomerit.compute.repeats import factorized
 from genomerit.data.markers import chromosome_key, is_placed, natural_key
 from genomerit.errors import InputError, did_you_mean
 
@@ -25,8 +27,19 @@ class Track:
     def unit(self) -> str:
         return "block" if self.term == "haplotype" else "marker"
 
+    @cached_property
+    def coded(self) -> tuple[Array, list[str], Floats]:
+        return _coded(self.loci)
+
     def is_mapped(self) -> bool:
-        return bool(_coded(self.loci)[2].any())
+        """The first locus nearly always tells."""
+        return bool(is_placed(self.loci.iloc[:1]).any() or self.coded[2].any())
+
+    def top(self, count: int) -> pd.DataFrame:
+        """The loci that explain most, if they explain anything."""
+        shares = np.nan_to_num(self.loci["heritability"].to_numpy(float))
+        rows = np.flatnonzero((shares > 0) & (shares >= np.partition(shares, -count % len(shares))[-count:].min()))
+        return self.loci.take(rows[np.argsort(-shares[rows], kind="stable")[:count]])
 
 
 def tracks_of(markers: pd.DataFrame, blocks: pd.DataFrame, haplotypes: pd.DataFrame) -> list[Track]:
@@ -59,7 +72,7 @@ class Genome:
 
     @classmethod
     def of(cls, tracks: list[Track], only: str | None = None) -> Self:
-        coded = [_coded(track.loci) for track in tracks]
+        coded = [track.coded for track in tracks]
         labels = sorted({label for _, own, _ in coded for label in own if label}, key=natural_key)
         if only is not None:
             if not (chosen := [own for own in labels if chromosome_key(own) == chromosome_key(only)]):
@@ -70,7 +83,7 @@ class Genome:
             ranks[""] = len(labels)
         lengths = np.zeros(len(labels) + 2)  # the unplaced loci's, and at −1 those of the loci that are not shown
         for codes, own, positions in coded:
-            places.append((np.array([ranks.get(label, -1) for label in own], np.intp)[codes], positions))
+            places.append((np.array([ranks.get(label, -1) for label in own], np.intp)[codes], positions.copy()))
             np.maximum.at(lengths, *places[-1])
         # Loci without a place follow the rest in the order of the file, as densely as those are laid.
         for chromosomes, positions in places:
@@ -88,7 +101,7 @@ class Genome:
 
 def _coded(loci: pd.DataFrame) -> tuple[Array, list[str], Floats]:
     """Codes into a list of chromosomes, whose last is the empty one of the loci without a place, and positions."""
-    codes, labels = pd.factorize(loci["chromosome"])
+    codes, labels = factorized(loci["chromosome"])
     positions = np.nan_to_num(loci["position"].to_numpy(float, na_value=np.nan))
     named = is_placed(pd.DataFrame({"chromosome": labels, "position": 1}))
     codes = np.where(named[codes] & (positions > 0), codes, len(labels))

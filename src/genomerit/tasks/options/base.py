@@ -122,9 +122,11 @@ class Options(_Group):
             if name not in known:
                 raise InputError(f"There is no option {name!r}. {did_you_mean(name, known)}")
             try:
+                if isinstance(value, str) and known[name].metadata["parse"] is bool:
+                    raise ValueError("It must be True or False.")
                 if value is not None:
                     values[name] = known[name].metadata["parse"](value)
-            except (TypeError, ValueError) as error:
+            except (TypeError, ValueError, csv.Error) as error:
                 raise InputError(f"{flag_of(name)} cannot be {value!r}. {error}") from None
         return cls(**values)
 
