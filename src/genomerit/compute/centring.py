@@ -7,7 +7,7 @@ WWᵀ = CCᵀ − (Cμ)1ᵀ − 1(Cμ)ᵀ + μᵀμ + E + Eᵀ, where E = Mμ(U 
 from collections.abc import Callable
 
 import numpy as np
-from scipy import sparse
+import scipy
 
 from genomerit.compute import executor
 from genomerit.compute.arrays import Array, Floats, Mask, aligned_zeros
@@ -46,7 +46,7 @@ def add_gap_rows(gaps: Mask, fill_scores: Callable[[slice, Floats], None], out: 
     loci, rows = np.divmod(np.flatnonzero(gaps), gaps.shape[1])
     if not len(loci):
         return
-    by_row = sparse.csr_array((np.ones(len(loci), np.bool_), (rows, loci)), shape=gaps.shape[::-1])
+    by_row = scipy.sparse.csr_array((np.ones(len(loci), np.bool_), (rows, loci)), shape=gaps.shape[::-1])
 
     def work(band: slice) -> None:
         scores, total = aligned_zeros(len(gaps) * SCORE_ROWS, np.float64).reshape(len(gaps), -1), np.empty(SCORE_ROWS)
