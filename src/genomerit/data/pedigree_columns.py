@@ -36,6 +36,9 @@ _DAMAGED = {
     ): "looks like an ID that a spreadsheet has rounded. Export the column as text.",
     re.compile(r"#[A-Z/0]+[!?]|#{3,}"): "is a spreadsheet's error. Correct it, or leave the cell empty.",
 }
+_ODD = re.compile(
+    "|".join([*(own.pattern for own in (_ZERO, _NEGATIVE, *_DAMAGED)), *map(re.escape, _UNKNOWN_WORDS)]), re.IGNORECASE
+)
 _SEXES = {
     **dict.fromkeys(["m", "male", "1", "1.0", "bull", "steer", "ram", "boar", "stallion", "buck"], MALE),
     **dict.fromkeys(["f", "female", "2", "2.0", "cow", "heifer", "ewe", "sow", "gilt", "mare", "doe"], FEMALE),
@@ -118,13 +121,13 @@ def _identifying(cells: Array, parents: set[str]) -> int:
 
 
 def _matching(cells: Array, test: Callable[[str], object]) -> Mask:
-    return np.fromiter((bool(test(cell)) for cell in cells), np.bool_, len(cells))
+    return np.fromiter(map(bool, map(test, cells)), np.bool_, len(cells))
 
 
 def identifiers(table: Table, name: str, listed: Array | None = None) -> tuple[Array, Array]:
     """A column's IDs, with '' for unknown, and the negative codes that stood for some of those."""
     codes, cells = pd.factorize(table.text(name))
-    odd = np.flatnonzero(_matching(cells, lambda cell: not cell.isalnum() or cell[0] == "0" or cell.isalpha()))
+    odd = np.flatnonzero(_matching(cells, _ODD.fullmatch))
     negative, unknown = np.zeros((2, len(cells)), np.bool_)
     negative[odd] = _matching(cells[odd], _NEGATIVE.fullmatch)
     unknown[odd] = negative[odd] | _matching(
