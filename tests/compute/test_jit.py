@@ -1,6 +1,11 @@
 import subprocess
 import sys
 
+import pytest
+
+from genomerit import progress
+from genomerit.compute import jit
+
 SCRIPT = """
 import logging, sys
 from genomerit import progress
@@ -22,3 +27,31 @@ def test_a_first_run_says_once_that_it_compiles_and_the_next_does_not_load_the_c
     first, second = (subprocess.run([sys.executable, script], capture_output=True, text=True, check=True) for _ in "12")
     assert (first.stdout, first.stderr.count("Compiling")) == ("[2, 5.0] True\n", 1)
     assert (second.stdout, second.stderr) == ("[2, 5.0] False\n", "")
+
+
+@pytest.fixture
+def shifted(tmp_path, monkeypatch):
+    """Imports, as a new process would, a kernel that adds a constant from another file. Returns its answer to 1."""
+    (path := tmp_path / "kernels.py").write_text("def shifted(x):\n    return x + STEP\n")
+    monkeypatch.setattr(jit, "_fingerprint", jit._fingerprint.__wrapped__)
+
+    def run(step):
+        exec(compile(path.read_text(), path, "exec"), names := {"STEP": step, "__name__": "builtins"})
+        return jit.kernel(names["shifted"])(1)
+
+    return run
+
+
+def test_an_upgrade_never_runs_the_old_machine_code(shifted, monkeypatch):
+    assert (shifted(1), shifted(2)) == (2, 2)  # the second comes from the disk
+    monkeypatch.setattr(jit, "__version__", "next")
+    assert shifted(3) == 4
+    monkeypatch.setattr(jit, "_SHARED", ("arrays.py",))
+    assert shifted(4) == 5
+
+
+def test_kernels_run_where_nothing_can_be_written(shifted, monkeypatch, caplog):
+    monkeypatch.setattr("numba.core.caching.CacheImpl._locator_classes", [])
+    with caplog.at_level("INFO", "genomerit"), progress.journal(quiet=False):
+        assert (shifted(1), shifted(2)) == (2, 3)
+    assert caplog.text.count("NUMBA_CACHE_DIR") == 1

@@ -1,18 +1,23 @@
 """Compiler options for every kernel, in one place.
 
-numba's cache does not notice a change in a kernel that another file's kernel calls, so kernels call
-only their own file's helpers, `simd` and `elementary`. After editing either of those two,
-delete the `__pycache__` folders.
+numba's cache notices a change only in a kernel's own file. Ours also notices one in the version and in `_SHARED`, so
+kernels call only their own file's helpers and those.
 """
 
+import hashlib
+import inspect
 from collections.abc import Callable
+from contextlib import suppress
+from functools import cache, cached_property
+from pathlib import Path
 from typing import Any, TypeVar, cast
 
 from numba import njit
-from numba.core.caching import FunctionCache
+from numba.core.caching import FunctionCache, NullCache
 from numba.core.runtime import rtsys
 
 from genomerit import progress
+from genomerit.version import __version__
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -21,16 +26,50 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 _OPTIONS = {"nogil": True, "error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
 
 
-class _Cache(FunctionCache):  # type: ignore[misc]
-    """numba's own loads the whole compiler before it looks on disk, which takes longer than a small fit."""
+_SHARED = ("jit.py", "simd.py", "elementary.py")
+_COMPILING = "Compiling what this work needs for this processor."
+
+
+@cache
+def _fingerprint(file: str) -> str:
+    """Taken on import, since an upgrade may replace the files while this process runs."""
+    digest = hashlib.sha256(__version__.encode())
+    for path in (Path(file), *map(Path(__file__).with_name, _SHARED)):
+        with suppress(OSError):
+            digest.update(path.read_bytes())
+    return digest.hexdigest()
+
+
+class _Cache(NullCache):  # type: ignore[misc]
+    """numba's own probes the disk for every kernel on import, and loads the whole compiler before it looks for one.
+
+    That takes longer than a small fit. Its methods are private, so tests/compute/test_jit.py guards their use.
+    """
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        self._function, self._source = function, _fingerprint(inspect.getfile(function))
+
+    @cached_property
+    def _files(self) -> Any:
+        """None if no folder can be written."""
+        with suppress(RuntimeError):
+            return FunctionCache(self._function)
 
     def load_overload(self, signature: Any, context: Any) -> Any:
+        if self._files is None:
+            progress.announce(f"{_COMPILING} To keep it for later runs, set NUMBA_CACHE_DIR to a writable folder.")
+            return None
         rtsys.initialize(context)
-        with self._guard_against_spurious_io_errors():
-            if (compiled := self._load_overload(signature, context)) is not None:
+        with suppress(OSError):
+            if (compiled := self._files._load_overload((self._source, signature), context)) is not None:
                 return compiled
-        progress.announce("Compiling what this work needs for this processor. Later runs will not wait for it.")
-        return super().load_overload(signature, context)
+        progress.announce(f"{_COMPILING} Later runs will not wait for it.")
+        return None
+
+    def save_overload(self, signature: Any, compiled: Any) -> None:
+        if self._files is not None:
+            with suppress(OSError):  # a full disk should cost only time
+                self._files.save_overload((self._source, signature), compiled)
 
 
 def _cached(function: Function, **options: Any) -> Function:
