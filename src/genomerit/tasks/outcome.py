@@ -62,7 +62,7 @@ class Results:
 
     def headlines(self) -> list[pd.DataFrame]:
         """The short tables that the command prints when it is done."""
-        return [self.tables[name] for name in ("variances", "correlations", "accuracy") if name in self.tables]
+        return [self.tables[name] for name in ("variances", "correlations") if name in self.tables]
 
     def save(self, out: PathLike) -> None:
         """Write the folder. It may be new, empty, or an earlier result of the same command."""

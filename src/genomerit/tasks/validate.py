@@ -2,6 +2,8 @@
 
 from typing import Any
 
+import pandas as pd
+
 from genomerit import progress
 from genomerit.errors import InputError
 from genomerit.tasks.folds.model_grid import baseline_from, models_from
@@ -16,6 +18,12 @@ from genomerit.tasks.reading import inputs
 from genomerit.tasks.reading.true_values import TrueValues
 from genomerit.tasks.run import running
 from genomerit.validation.tables import trait_results
+
+
+class Validation(Results):
+    def headlines(self) -> list[pd.DataFrame]:
+        shown = self.accuracy[["trait", "model", "accuracy", "accuracy_se", "difference", "difference_se", "slope"]]
+        return [shown.dropna(axis="columns", how="all")]
 
 
 @ValidateOptions.documents
@@ -55,6 +63,6 @@ def validate(genotypes: inputs.GenotypeSource | None, phenotypes: inputs.TableSo
             frames[trait], summary["traits"][trait] = trait_results(trait, labels, base[k] if base else None)
         tables = stack_traits(frames)
         tables["predictions"].insert(0, "id", tables["predictions"].pop("id"))
-        results = Results(tables, summary).saved_to(parsed.out)
+        results = Validation(tables, summary).saved_to(parsed.out)
         store.finish()
         return results

@@ -8,6 +8,7 @@ from genomerit.validation.trial import Mean, Trial
 
 _FALSE_ALARMS = 0.05
 _ROUNDING = 1e-6
+_FEW_FOLDS = 4  # degrees of freedom below which even several standard errors prove nothing
 
 
 def ranked(trials: list[Trial]) -> list[Trial]:
@@ -39,7 +40,8 @@ def verdict(trials: list[Trial], baseline: Trial | None) -> str:
                 judged = "is more than noise" if is_clear(lead, len(trials) - 1) else "is within noise"
                 sentences.append(f"Its lead over {rival.name}, {lead.value:.4f} ± {lead.se:.4f}, {judged}.")
     if not is_clear(accuracy, len(trials)):
-        sentences.append("That accuracy cannot be told from zero.")
+        few = accuracy.freedom < _FEW_FOLDS and len(best.folds) > 1
+        sentences.append(f"That accuracy cannot be told from zero{' on so few folds' * few}.")
     if not all(own.converged for trial in trials for own in trial.fits):
         sentences.append("Some fits did not converge, so these figures are provisional.")
     return " ".join(sentences)

@@ -4,7 +4,6 @@ import os
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
@@ -15,7 +14,7 @@ from genomerit.errors import InputError, some
 from genomerit.formats.model_checks import read_checked_model
 from genomerit.model.fitted import FittedModel
 from genomerit.model.problem import RESIDUAL, Problem
-from genomerit.tasks.options.base import names
+from genomerit.tasks.options.base import names, path
 from genomerit.tasks.options.fitting import FitOptions
 
 _COVARIANCE = "-covariance"
@@ -32,8 +31,10 @@ class KnownVariances:
         given, traits = options.variances, options.trait
         if given is None:
             return None
-        if isinstance(given, os.PathLike) or (isinstance(given, str) and ("=" not in given or Path(given).is_dir())):
-            given = read_checked_model(Path(given))
+        if isinstance(given, str) and "=" not in given and not path(given).exists():
+            raise InputError(f"--variances {given} is neither pairs such as additive=0.3,residual=0.7 nor a folder.")
+        if isinstance(given, os.PathLike) or (isinstance(given, str) and ("=" not in given or path(given).is_dir())):
+            given = read_checked_model(path(given))
         given = getattr(given, "model", given)
         if isinstance(given, FittedModel):
             return cls(_of_model(given, options), _joint_of_model(given, traits) if options.joint else None)
