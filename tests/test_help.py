@@ -24,3 +24,12 @@ def test_the_example_in_the_help_is_a_whole_command(name):
     COMMANDS[name].options.parse(
         {key: own[0] for key, own in given.items() if key in flags and own and own is not True}
     )
+
+
+@pytest.mark.parametrize(
+    "slip", ["chr1.vcf chr2.vcf records.csv --trait milk", "herd.bed records.csv --trait milk, fat"]
+)
+def test_an_unquoted_glob_or_a_blank_in_a_list_is_explained(slip):
+    done = CliRunner().invoke(command, ["fit", *slip.split(), "--out", "results"])
+    assert done.exit_code == 2
+    assert "in quotes, and join a list with commas" in done.output

@@ -84,4 +84,4 @@ def test_an_unconverged_fit_warns_and_a_wrong_method_is_refused(recorded):
 def test_without_scikit_learn_the_install_line_is_given():
     code = "import sys, genomerit; sys.modules['sklearn'] = None; genomerit.sklearn"
     done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=False)
-    assert "pip install 'genomerit[sklearn]'" in done.stderr
+    assert 'pip install ".[sklearn]"' in done.stderr

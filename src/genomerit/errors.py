@@ -21,3 +21,8 @@ def did_you_mean(name: str, choices: Iterable[str]) -> str:
     if nearest := difflib.get_close_matches(name.lower(), by_lower_case, n=1):
         return f"Did you mean {by_lower_case[nearest[0]]!r}?"
     return f"The choices are {some(by_lower_case.values(), 20)}."
+
+
+def how_to_install(extra: str) -> str:
+    """By path, since genomerit is not on PyPI, and in the quotes that every shell takes."""
+    return f'In a clone of genomerit, run: pip install ".[{extra}]"'

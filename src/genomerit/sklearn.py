@@ -12,7 +12,7 @@ from genomerit.compute import executor
 from genomerit.compute.arrays import Array, Floats
 from genomerit.data.cohort import Cohort
 from genomerit.data.genotypes import Genotypes
-from genomerit.errors import InputError
+from genomerit.errors import InputError, how_to_install
 from genomerit.model.problem import RESIDUAL, Problem, RandomEffect
 from genomerit.tasks.options.fitting import FitOptions
 from genomerit.tasks.run import running
@@ -26,7 +26,7 @@ try:
     from sklearn.exceptions import ConvergenceWarning
     from sklearn.utils.validation import check_is_fitted, validate_data
 except ImportError:
-    raise InputError("The estimator needs scikit-learn 1.6 or later: pip install 'genomerit[sklearn]'") from None
+    raise InputError(f"The estimator needs scikit-learn 1.6 or later. {how_to_install('sklearn')}") from None
 
 _TRAIT, _TERM = "y", AdditiveCoding.name
 _CALLS_A_PIECE = 1 << 18

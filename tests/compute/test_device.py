@@ -129,7 +129,7 @@ def test_without_cupy_the_install_line_comes_before_any_work(command, monkeypatc
     monkeypatch.setitem(sys.modules, "cupy", None)
     status, message = command("fit", "absent.bed", "absent.csv", "--trait", "y", "--device", "gpu", "--out", "out")
     assert status
-    assert "pip install 'genomerit[gpu]'" in message
+    assert 'pip install ".[gpu]"' in message
 
 
 def test_work_too_large_for_the_device_is_refused_first(herd, monkeypatch):

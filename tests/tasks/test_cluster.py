@@ -262,7 +262,7 @@ def test_a_script_without_a_guard_gets_a_quiet_cluster_on_loopback_that_replaces
     done = subprocess.run([sys.executable, "script.py"], cwd=tmp_path, capture_output=True, text=True, timeout=300)
     assert (done.returncode, done.stderr) == (0, "")
     seen = json.loads(done.stdout)
-    assert "pip install 'genomerit[cluster]'" in seen.pop("without")
+    assert 'pip install ".[cluster]"' in seen.pop("without")
     assert seen.pop("gap") < 1e-13
     assert seen == {"imported": False, "listening": ["127.0.0.1"] * 2, "left": 0, "warnings": []}
     assert [own.name for own in tmp_path.iterdir()] == ["script.py"]

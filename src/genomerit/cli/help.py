@@ -5,6 +5,7 @@ from typing import Any
 
 import click
 
+from genomerit.errors import some
 from genomerit.tasks.options import base, cluster, fitting, pedigree, preparation, reading, sampling, solving, terms
 from genomerit.tasks.options.ranking import IndexOptions
 from genomerit.tasks.options.reporting import ReportOptions
@@ -35,9 +36,19 @@ _HEADINGS: dict[str, tuple[type[base.Options], ...]] = {
 
 
 class Command(click.Command):
+    allow_extra_args = True  # so that `parse_args` can explain them
+
     def __init__(self, name: str, group: type[base.Options], example: str, **settings: Any) -> None:
         super().__init__(name, **settings)
         self._group, self._example = group, example
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        if extra := super().parse_args(ctx, args):
+            ctx.fail(
+                f"There are more arguments than expected: {some(extra)}. Put a glob or a name with blanks in quotes, "
+                "and join a list with commas and no blanks, as in --trait milk,fat."
+            )
+        return extra
 
     def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         with formatter.section("Example"):

@@ -12,7 +12,7 @@ from threadpoolctl import threadpool_limits
 
 from genomerit import progress
 from genomerit.compute import executor
-from genomerit.errors import InputError
+from genomerit.errors import InputError, how_to_install
 from genomerit.formats import folder
 from genomerit.tasks.options.base import Options
 from genomerit.tasks.options.cluster import ClusterOptions
@@ -59,7 +59,7 @@ def running(command: str, options: Options, **inputs: object) -> Iterator[dict[s
 def _join_cluster(options: ClusterOptions, stack: ExitStack) -> dict[str, Any]:
     """Returns the cluster's entry for the summary."""
     if find_spec("distributed") is None:
-        raise InputError("--cluster needs Dask. Install it with: pip install 'genomerit[cluster]'")
+        raise InputError(f"--cluster needs Dask. {how_to_install('cluster')}")
     with progress.stage("cluster"):
         from genomerit.compute.cluster.connect import connected
 

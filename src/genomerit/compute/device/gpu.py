@@ -12,9 +12,8 @@ from genomerit.compute.device.base import Device
 from genomerit.compute.device.covariance import OnDevice
 from genomerit.compute.device.gram import coded_gram
 from genomerit.compute.packed import Packed
-from genomerit.errors import InputError
+from genomerit.errors import InputError, how_to_install
 
-_INSTALL = "pip install 'genomerit[gpu]'"
 _ROWS, _BLOCK, _AGREEMENT = 75, 32, 1e-9
 
 
@@ -24,7 +23,7 @@ def open_gpu() -> Device:
         cupy.cuda.Device().mem_info  # noqa: B018 (it fails without a GPU or its driver)
     except (ImportError, OSError, RuntimeError) as error:
         raise InputError(
-            f"--device gpu needs an NVIDIA GPU and CuPy ({_first_line(error)}). Install CuPy with: {_INSTALL}"
+            f"--device gpu needs an NVIDIA GPU and CuPy ({_first_line(error)}). {how_to_install('gpu')}"
         ) from None
 
     def spare_memory() -> int:
