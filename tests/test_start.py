@@ -29,7 +29,7 @@ COMMANDS = {
     "qc genotypes.bed --out qc": {"scipy.linalg", "scipy.sparse", "genomerit.reml"},
     "convert genotypes.bed --out converted.vcf.gz": {"scipy.linalg", "scipy.sparse", "PIL", "genomerit.report"},
     "relationship genotypes.bed --out matrix": NOT_FOR_GBLUP | {"genomerit.reml", "genomerit.report"},
-    "fit genotypes.bed phenotypes.csv --trait trait --out again": NOT_FOR_GBLUP,
+    "fit genotypes.bed phenotypes.csv --trait trait --out again": NOT_FOR_GBLUP | {"genomerit.bayes"},
     "predict fit genotypes.bed --out scored": NOT_FOR_GBLUP | {"genomerit.report"},
 }
 

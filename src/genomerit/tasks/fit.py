@@ -17,7 +17,6 @@ from genomerit.tasks.modelling.outputs import FittedTrait, fit_tables, fitted_mo
 from genomerit.tasks.options.base import path
 from genomerit.tasks.options.fitting import FitOptions
 from genomerit.tasks.outcome import PathLike, Results, read_tables
-from genomerit.tasks.predict import predict
 from genomerit.tasks.reading import inputs
 from genomerit.tasks.run import running
 from genomerit.tasks.solving.estimation import Estimation
@@ -32,6 +31,8 @@ class Fit(Results):
 
     def predict(self, genotypes: inputs.GenotypeSource | None, **options: Any) -> Results:
         """See `genomerit.predict`."""
+        from genomerit.tasks.predict import predict
+
         return predict(self.model, genotypes, **options)
 
     def _write_other_files(self, staging: Path, summary: dict[str, Any]) -> None:

@@ -131,6 +131,12 @@ class Options(_Group):
         return cls(**values)
 
     @classmethod
+    def given_in(cls, options: "Options") -> dict[str, Any]:
+        """This group's options that are set, apart from those that every verb takes."""
+        own = sorted({field.name for field in fields(cls)} - {field.name for field in fields(Options)})
+        return {name: value for name in own if (value := getattr(options, name)) is not None and value is not False}
+
+    @classmethod
     def listed(cls) -> list[Field[Any]]:
         """The most particular first."""
         order = [name for group in cls.__mro__ for name in inspect.get_annotations(group)]

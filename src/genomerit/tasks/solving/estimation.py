@@ -1,40 +1,37 @@
 """Hands each trait's problem to the estimator that the options name."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
-from functools import partial
-from itertools import zip_longest
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Self
-
-from threadpoolctl import threadpool_limits
+from typing import TYPE_CHECKING, Self
 
 from genomerit import progress
-from genomerit.bayes import estimator as bayes
 from genomerit.compute import executor
 from genomerit.compute.arrays import Array
-from genomerit.compute.resources import require_memory, spare_memory
 from genomerit.data.cohort import Cohort
 from genomerit.errors import InputError
 from genomerit.formats import matrices
 from genomerit.model.estimate import Estimate
 from genomerit.model.problem import Problem
 from genomerit.tasks.modelling.known_variances import KnownVariances
+from genomerit.tasks.options.base import flag_of
 from genomerit.tasks.options.fitting import FitOptions
-from genomerit.tasks.solving.checkpoints import CheckpointFile, check_resumable
+from genomerit.tasks.options.sampling import ChainOptions, PriorOptions
 from genomerit.tasks.solving.plan import plan
-from genomerit.tasks.solving.sampler_settings import sampler_from
-from genomerit.tasks.solving.solvers import Given, Job, Solver, as_numbers
+from genomerit.tasks.solving.solvers import Given, Job, Solver
 from genomerit.terms.kernel import KernelTerm
 from genomerit.terms.term import GeneticTerm, GenomicTerm
+
+if TYPE_CHECKING:
+    from genomerit.bayes.estimator import Sampler
+    from genomerit.tasks.solving.sampling import Sampling
 
 
 @dataclass(eq=False)
 class Estimation:
     options: FitOptions
     known: KnownVariances | None
-    sampler: bayes.Sampler | None
-    checkpoints: list[CheckpointFile] = field(default_factory=list)
+    sampling: "Sampling | None"
 
     @classmethod
     def parse(cls, options: FitOptions) -> Self:
@@ -46,7 +43,11 @@ class Estimation:
             ):
                 raise InputError("--out and --relationships must be separate folders, neither inside the other.")
             matrices.check_store(store)
-        return cls(options, KnownVariances.parse(options), sampler_from(options))
+        return cls(options, KnownVariances.parse(options), _sampling(options))
+
+    @property
+    def sampler(self) -> "Sampler | None":
+        return self.sampling.sampler if self.sampling else None
 
     def models(self, problems: Iterable[Problem]) -> list[list[Problem]]:
         """The traits that are fitted together."""
@@ -55,14 +56,12 @@ class Estimation:
     def run(self, problems: dict[str, Problem], cohort: Cohort) -> dict[str, Estimate]:
         models = self.models(problems.values())
         given = [self.known.of(own) if self.known else None for own in models]
-        found = (
-            self._sample(self.sampler, models, given, cohort) if self.sampler else self._gblup(models, given, cohort)
-        )
+        found = (self.sampling.run if self.sampling else self._gblup)(models, given, cohort)
         return dict(zip(problems, found, strict=True))
 
     def finish(self) -> None:
         """Once the results are safe."""
-        for checkpoint in self.checkpoints:
+        for checkpoint in self.sampling.checkpoints if self.sampling else ():
             checkpoint.remove()
 
     def prepare(self, models: list[list[Problem]], cohort: Cohort, remedy: str, folds: int = 0) -> Solver:
@@ -78,30 +77,17 @@ class Estimation:
             term.release()  # the largest arrays of the run, and nothing later needs them
         return estimates
 
-    def _sample(
-        self, sampler: bayes.Sampler, models: list[list[Problem]], given: Given, cohort: Cohort
-    ) -> list[Estimate]:
-        options, first, herd = self.options, models[0][0], cohort.genotypes
-        work = f"Sampling {sampler.plan.chains} chains on {len(cohort):,} individuals"
-        needed = bayes.memory_needed(first, sampler.plan)
-        require_memory(needed, work, "Use fewer chains, markers or individuals.")
-        jobs = [(problem, as_numbers(known)) for (problem,), known in zip(models, given, strict=True)]
-        if options.out is not None:
-            self.checkpoints = [CheckpointFile(options.out, problem, sampler, known) for problem, known in jobs]
-        if options.resume:
-            check_resumable(options.out, self.checkpoints)
-        widths = [term.features.shape[1] for term in first.genomic_terms]
-        names = herd.markers["marker"].tolist() if herd and widths[:1] == [herd.shape[1]] else None
-        fits = [
-            partial(
-                bayes.estimate, problem, sampler, known, checkpoint, names, with_reliabilities=options.reliabilities
-            )
-            for (problem, known), checkpoint in zip_longest(jobs, self.checkpoints)
-        ]
-        together = min(executor.capacity(cores=1) // sampler.plan.chains, len(fits), spare_memory() // needed)
-        # The limit is global. Were each trait to set and lift it alone, one would lift it under another.
-        with threadpool_limits(1, "blas"), progress.stage("sampling"):
-            return list(executor.overlap(fits, together))
+
+def _sampling(options: FitOptions) -> "Sampling | None":
+    if options.method != "gblup":
+        from genomerit.tasks.solving.sampling import Sampling
+
+        return Sampling(options)
+    for name in ChainOptions.given_in(options) | PriorOptions.given_in(options):
+        raise InputError(
+            f"{flag_of(name)} is for the Bayesian methods. Add one, such as --method bayes-cpi, or leave it out."
+        )
+    return None
 
 
 def prepared_solver(job: Job, store: Path | None, ids: Array, remedy: str) -> Solver:

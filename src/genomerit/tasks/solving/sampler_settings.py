@@ -1,7 +1,6 @@
 """From the options to the settings of the Bayesian sampler, refusing any that would have no effect."""
 
 from collections.abc import Iterable
-from dataclasses import fields
 from itertools import pairwise
 from typing import Any
 
@@ -10,16 +9,11 @@ from genomerit.bayes.driver import FEWEST_DRAWS, Plan
 from genomerit.bayes.estimator import Sampler
 from genomerit.bayes.priors import METHODS, PriorSettings
 from genomerit.errors import InputError
-from genomerit.tasks.options.base import Options, flag_of
+from genomerit.tasks.options.base import flag_of
 from genomerit.tasks.options.fitting import FitOptions
 from genomerit.tasks.options.sampling import ChainOptions, PriorOptions
 
 _MOST_CLASSES = 16
-
-
-def _given(options: FitOptions, group: type[Options]) -> dict[str, Any]:
-    own = {field.name for field in fields(group)} - {field.name for field in fields(Options)}
-    return {name: value for name in sorted(own) if (value := getattr(options, name)) is not None and value is not False}
 
 
 def _refuse(names: Iterable[str], reason: str) -> None:
@@ -27,12 +21,8 @@ def _refuse(names: Iterable[str], reason: str) -> None:
         raise InputError(f"{flag_of(name)} {reason}.")
 
 
-def sampler_from(options: FitOptions) -> Sampler | None:
-    """None for GBLUP."""
-    chains, priors = _given(options, ChainOptions), _given(options, PriorOptions)
-    if options.method not in METHODS:
-        _refuse(chains | priors, "is for the Bayesian methods. Add one, such as --method bayes-cpi, or leave it out")
-        return None
+def sampler_from(options: FitOptions) -> Sampler:
+    chains, priors = ChainOptions.given_in(options), PriorOptions.given_in(options)
     if options.solver != "auto":
         raise InputError(f"--solver is for --method gblup, and not {options.method}. Leave it out.")
     if options.relationships:
