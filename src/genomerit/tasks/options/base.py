@@ -51,6 +51,18 @@ def between(low: float, high: float = math.inf, *, ends: bool = True) -> Callabl
     return parse
 
 
+def several_between(low: float, high: float = math.inf, *, ends: bool = True) -> Callable[[Any], tuple[float, ...]]:
+    """From one number, a list, or text separated by commas."""
+
+    def parse(value: Any) -> tuple[float, ...]:
+        listed = value.split(",") if isinstance(value, str) else value if isinstance(value, Iterable) else [value]
+        if not (parsed := tuple(map(between(low, high, ends=ends), listed))):
+            raise ValueError("Give at least one number.")
+        return parsed
+
+    return parse
+
+
 def one_of(*choices: str) -> Callable[[Any], str]:
     def parse(value: Any) -> str:
         if value not in choices:

@@ -2,6 +2,7 @@
 
 from genomerit.tasks.options.base import between, names, option
 from genomerit.tasks.options.pedigree import PedigreeOptions
+from genomerit.tasks.options.preparation import FilterOptions
 from genomerit.tasks.options.reading import GenotypeOptions
 from genomerit.tasks.options.reporting import ReportOptions
 
@@ -14,5 +15,5 @@ class ParentageOptions(PedigreeOptions, GenotypeOptions, ReportOptions):
         "The share of calls that are wrong. Default: what the recorded pairs show, and at least 0.005.",
     )
     sex_chromosomes: tuple[str, ...] = option(
-        ("X", "Y", "Z", "W"), names, "A,B", "Chromosomes that stay out of the tests."
+        FilterOptions.sex_chromosomes, names, "A,B", "Chromosomes that stay out of the tests."
     )

@@ -2,11 +2,9 @@
 
 from typing import Any
 
-from genomerit.tasks.options.base import Options, between, option, whole
+from genomerit.tasks.options.base import Options, between, option, several_between, whole
 
-
-def positive_numbers(value: Any) -> tuple[float, ...]:
-    return tuple(map(between(0, ends=False), value.split(",") if isinstance(value, str) else value))
+_POSITIVE = several_between(0, ends=False)
 
 
 def burn_in_rule(value: Any) -> str | int:
@@ -54,11 +52,11 @@ class PriorOptions(Options):
         None, between(0, 1), "P", "Fix the share of markers with no effect. bayes-b's default: 0.95."
     )
     null_share_prior: tuple[float, ...] | None = option(
-        None, positive_numbers, "A,B", "Sample that share from Beta(A, B). bayes-cpi's default: 1,1."
+        None, _POSITIVE, "A,B", "Sample that share from Beta(A, B). bayes-cpi's default: 1,1."
     )
     class_variances: tuple[float, ...] | None = option(
-        None, positive_numbers, "A,B,...", "bayes-r: relative variances. Default: 0.0001,0.001,0.01."
+        None, _POSITIVE, "A,B,...", "bayes-r: relative variances. Default: 0.0001,0.001,0.01."
     )
     class_prior: tuple[float, ...] | None = option(
-        None, positive_numbers, "A,B,...", "bayes-r: Dirichlet counts, the null class first. Default: all 1."
+        None, _POSITIVE, "A,B,...", "bayes-r: Dirichlet counts, the null class first. Default: all 1."
     )

@@ -1,10 +1,10 @@
 """Options for simulated populations."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, Self
 
-from genomerit.tasks.options.base import Options, between, names, one_of, option, path, whole
+from genomerit.tasks.options.base import Options, between, names, one_of, option, path, several_between, whole
 
 _GUO = {"chromosomes": 5, "qtl": 200, "mutation_rate": 1.25e-3, "qtl_place": "between"}
 PRESETS: dict[str, dict[str, Any]] = {
@@ -13,16 +13,6 @@ PRESETS: dict[str, dict[str, Any]] = {
     "guo-3": _GUO | {"individuals": 2000, "markers": 40_000, "heritability": 0.3},
     "livestock": {"chromosomes": 29, "markers": 1700, "mutation_rate": 1e-8, "history": 150, "maf": 0.02},
 }
-
-
-def _numbers(low: float, high: float) -> Callable[[Any], tuple[float, ...]]:
-    def parse(value: Any) -> tuple[float, ...]:
-        listed = value.split(",") if isinstance(value, str) else value if isinstance(value, Iterable) else [value]
-        if not (numbers := tuple(map(between(low, high), listed))):
-            raise ValueError("Give at least one number.")
-        return numbers
-
-    return parse
 
 
 def _formats(value: Any) -> tuple[str, ...]:
@@ -42,17 +32,19 @@ class SimulateOptions(Options):
         None, whole(1), "N", "The QTL in the whole genome. Default: 200, or a fifth of the markers if less."
     )
     heritability: tuple[float, ...] = option(
-        (0.3,), _numbers(0, 1), "H,...", "The breeding value's share of the variance: one, or one a trait."
+        (0.3,), several_between(0, 1), "H,...", "The breeding value's share of the variance: one, or one a trait."
     )
-    dominance: tuple[float, ...] = option((0.0,), _numbers(0, 1), "D,...", "Dominance's share of the variance.")
+    dominance: tuple[float, ...] = option((0.0,), several_between(0, 1), "D,...", "Dominance's share of the variance.")
     haplotype_share: float = option(0.0, between(0, 1), "SHARE", "The part of the heritability that haplotypes bear.")
     traits: int | None = option(
         None, whole(1), "N", "The number of traits. Default: as many as there are heritabilities."
     )
     genetic_correlation: tuple[float, ...] = option(
-        (0.0,), _numbers(-1, 1), "R,...", "One, or one for each pair of traits: 1-2, 1-3, ..., 2-3, and so on."
+        (0.0,), several_between(-1, 1), "R,...", "One, or one for each pair of traits: 1-2, 1-3, ..., 2-3, and so on."
     )
-    residual_correlation: tuple[float, ...] = option((0.0,), _numbers(-1, 1), "R,...", "Likewise, of the residuals.")
+    residual_correlation: tuple[float, ...] = option(
+        (0.0,), several_between(-1, 1), "R,...", "Likewise, of the residuals."
+    )
     qtl_effects: str = option("normal", one_of("normal", "gamma"), "NAME", "normal, or gamma for a few large ones.")
     qtl_place: str = option(
         "markers", one_of("markers", "between"), "NAME", "QTL are among the `markers`, or `between` them."
