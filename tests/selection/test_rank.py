@@ -70,6 +70,13 @@ def test_a_joint_fit_and_its_predictions_give_the_exact_reliability(tmp_path):
     assert_allclose(column(young, "reliability")[OLD:], expected[OLD:], atol=1e-6)
     assert young.summary["index"]["exact_reliability"]
     assert young.summary["index"]["genetic_sd"] == pytest.approx(np.sqrt(4 + 8 - 7.2))
+    lacking = fit.error_covariances.assign(
+        error_covariance=lambda own: own["error_covariance"].mask(own["id"] == "007")
+    )
+    imputed = gm.rank(gm.Results(fit.tables | {"error_covariances": lacking}, fit.summary), index=WEIGHTS)
+    assert not imputed.summary["index"]["exact_reliability"]
+    bare = fit.predict(herd(slice(OLD, None)), reliabilities=False, quiet=True)
+    assert gm.rank(bare, index=WEIGHTS).summary["index"]["genetic_sd"] == pytest.approx(np.sqrt(4 + 8 - 7.2))
 
 
 def test_other_values_of_a_trait():
@@ -128,6 +135,7 @@ def test_candidates_join_their_own_fit_only():
         ({"index": "milc=1"}, "Did you mean 'milk'"),
         ({"index": "milk=1,milk=2"}, "twice"),
         ({"index": "milk=nan"}, "must be a number"),
+        ({"index": "milk:1,fat:4"}, "as in milk=1"),
         ({"index": "milk=0"}, "not 0"),
         ({"index": "milk", "base": 2020}, "Give a --pedigree"),
         ({"index": "milk", "candidates": ["7"]}, "None of the --candidates"),

@@ -99,8 +99,14 @@ def text_columns(frame: pd.DataFrame) -> list[str]:
     return [str(name) for name, column in frame.items() if not pd.api.types.is_numeric_dtype(column)]
 
 
-def read_written_table(path: Path, text: Collection[str]) -> pd.DataFrame:
-    """A table that `write_table` wrote, given its `text_columns`."""
+def read_written_table(path: Path, text: Collection[str], columns: Collection[str] | None = None) -> pd.DataFrame:
+    """A table that `write_table` wrote, given its `text_columns`. If `columns` are named, only those are read."""
     with files.open_bytes(path) as stream:
-        frame = pd.read_csv(stream, dtype=dict.fromkeys(text, str), keep_default_na=False, na_values=[""])
-    return frame.assign(**{name: frame[name].fillna("").map(restore).astype(str) for name in text})
+        names = [name for name in pd.read_csv(stream, nrows=0) if columns is None or name in columns]
+    with files.open_bytes(path) as stream:
+        gaps: Any = {name: [""] for name in names if name not in text}
+        frame = pd.read_csv(
+            stream, usecols=names, dtype=dict.fromkeys(text, str), keep_default_na=False, na_values=gaps
+        )
+    protected = [name for name in names if name in text and may_need_protection(np.asarray(frame[name]).tolist())]
+    return frame.assign(**{name: frame[name].map(restore).astype(str) for name in protected})

@@ -11,6 +11,8 @@ import pandas as pd
 from genomerit.compute.arrays import Floats, ratio
 from genomerit.errors import InputError
 
+ERRORS = ["id", "trait", "other_trait", "error_covariance", "prior_covariance"]
+
 
 @dataclass(frozen=True, eq=False)
 class Part:
@@ -31,7 +33,7 @@ class JointFit:
     covariances: Mapping[tuple[str, str], float]
     """Genetic, with each pair of different traits once."""
     errors: pd.DataFrame
-    """id, trait, other_trait, error_covariance and prior_covariance, with each pair of traits once."""
+    """The columns `ERRORS`, with each pair of traits once."""
 
     def reliabilities(self, weights: Mapping[str, float]) -> "pd.Series[float]":
         """1 − w′Ew / w′Cw, with E and C an individual's covariances of errors and of true values."""
@@ -66,14 +68,28 @@ class Index:
         return pd.concat({name: part.values for name, part in self.parts.items()}, axis=1, sort=False)
 
     @cached_property
+    def part_reliabilities(self) -> pd.DataFrame:
+        """Laid out like the values."""
+        return pd.DataFrame({name: part.reliabilities for name, part in self.parts.items()}, self.values.index)
+
+    @cached_property
+    def sums(self) -> Floats:
+        """For each row of the values. A part at a time, since a matrix product may round equal rows differently."""
+        return np.asarray(sum(self.weights[name] * self.values[name].to_numpy() for name in self._counted))
+
+    @cached_property
     def merit(self) -> "pd.Series[float]":
         """By ID, for those who have every value that counts."""
-        counted = self.values[self._counted].dropna()
-        return pd.Series(counted.to_numpy() @ np.array([self.weights[name] for name in self._counted]), counted.index)
+        return pd.Series(self.sums, self.values.index).dropna()
 
     @property
     def _counted(self) -> list[str]:
         return [name for name, weight in self.weights.items() if weight]
+
+    @cached_property
+    def _joint_reliabilities(self) -> list[Floats]:
+        """NaN for imputed candidates, who have no error covariances."""
+        return [np.asarray(own.reliabilities(self.weights).reindex(self.merit.index), float) for own in self.joint_fits]
 
     @cached_property
     def _blocks(self) -> list[tuple[float, Floats]]:
@@ -81,22 +97,21 @@ class Index:
         w = self.weights
         variances = {name: w[name] ** 2 * self.parts[name].variance for name in self._counted}
         blocks = []
-        for fit in self.joint_fits:
+        for fit, joint in zip(self.joint_fits, self._joint_reliabilities, strict=True):
             apart = {name: variances.pop(name) for name in fit.traits}
             crossed = 2 * sum(w[first] * w[second] * own for (first, second), own in fit.covariances.items())
-            # Imputed candidates have no error covariances, so for them the traits count as if fitted one by one.
             rough = _pooled([(own, self._reliabilities_of(name)) for name, own in apart.items()])
-            joint = np.asarray(fit.reliabilities(w).reindex(self.merit.index), np.float64)
             blocks.append((max(sum(apart.values()) + crossed, 0.0), np.where(np.isnan(joint), rough, joint)))
         return blocks + [(own, self._reliabilities_of(name)) for name, own in variances.items()]
 
     def _reliabilities_of(self, name: str) -> Floats:
-        return np.asarray(self.parts[name].reliabilities.reindex(self.merit.index), np.float64)
+        return np.asarray(self.part_reliabilities[name].to_numpy()[~np.isnan(self.sums)])
 
     @property
     def exact(self) -> bool:
-        """Whether the reliabilities rest on no assumption about traits that were fitted apart."""
-        return len(self._blocks) == 1
+        """Whether no reliability rests on taking some parts to be uncorrelated."""
+        known = ~np.isnan(self._blocks[0][1])
+        return len(self._blocks) == 1 and not any(np.isnan(own[known]).any() for own in self._joint_reliabilities)
 
     @property
     def variance(self) -> float:
@@ -105,7 +120,7 @@ class Index:
 
     @cached_property
     def reliabilities(self) -> "pd.Series[float]":
-        return pd.Series(self._blocks[0][1] if self.exact else _pooled(self._blocks), self.merit.index)
+        return pd.Series(self._blocks[0][1] if len(self._blocks) == 1 else _pooled(self._blocks), self.merit.index)
 
 
 def _pooled(blocks: list[tuple[float, Floats]]) -> Floats:

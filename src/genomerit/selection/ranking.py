@@ -18,11 +18,12 @@ def ranking(index: Index, ids: Array, means: "pd.Series[float]") -> pd.DataFrame
     """Best first. Equals stand in the order of their IDs, so that they do not change places between runs."""
     merit = index.merit.loc[ids] - sum(weight * means[name] for name, weight in index.weights.items())
     merit = merit.sort_index().sort_values(ascending=False, kind="stable")
-    columns = {"index": merit, "reliability": index.reliabilities}
-    for name, part in index.parts.items():
-        columns |= {f"{name}_value": part.values - means[name], f"{name}_reliability": part.reliabilities}
-    ordered = {name: own.reindex(merit.index).to_numpy() for name, own in columns.items()}
-    return pd.DataFrame({"rank": np.arange(1, len(merit) + 1), "id": merit.index, **ordered})
+    columns = {"index": merit.to_numpy(), "reliability": index.reliabilities.reindex(merit.index).to_numpy()}
+    rows = index.values.index.get_indexer(merit.index)
+    for name in index.parts:
+        columns[f"{name}_value"] = index.values[name].to_numpy()[rows] - means[name]
+        columns[f"{name}_reliability"] = index.part_reliabilities[name].to_numpy()[rows]
+    return pd.DataFrame({"rank": np.arange(1, len(merit) + 1), "id": merit.index, **columns})
 
 
 def weights_table(index: Index, given: dict[str, float], means: "pd.Series[float]") -> pd.DataFrame:

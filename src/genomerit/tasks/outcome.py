@@ -2,7 +2,7 @@
 
 import os
 import time
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import replace
 from importlib import import_module
 from pathlib import Path
@@ -140,11 +140,16 @@ class Results:
         """For results that are more than tables."""
 
 
-def read_tables(path: Path, summary: Mapping[str, Any]) -> dict[str, pd.DataFrame]:
-    """Those that are still in the folder."""
+def read_tables(
+    path: Path, summary: Mapping[str, Any], columns: Mapping[str, Collection[str] | None] | None = None
+) -> dict[str, pd.DataFrame]:
+    """Those that are still in the folder. `columns` names all that are wanted of some tables."""
     listed = {Path(name).name: text for name, text in summary.get("text_columns", {}).items()}
     present = {name: text for name, text in listed.items() if (path / f"{name}.csv").exists()}
-    return {name: tables.read_written_table(path / f"{name}.csv", text) for name, text in present.items()}
+    return {
+        name: tables.read_written_table(path / f"{name}.csv", text, (columns or {}).get(name))
+        for name, text in present.items()
+    }
 
 
 def stack_traits(by_trait: Mapping[str, Mapping[str, pd.DataFrame | None]]) -> dict[str, pd.DataFrame]:

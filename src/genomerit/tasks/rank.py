@@ -22,6 +22,7 @@ from genomerit.tasks.reading.id_lists import ids_from
 from genomerit.tasks.run import running
 
 _SHEETS = {"ranking": "Ranking", "changes": "Changes", "weights": "Weights", "base": "Base"}
+_MANY_CELLS = 2_000_000
 
 
 class Ranking(Results):
@@ -37,6 +38,8 @@ class Ranking(Results):
     def _write_other_files(self, staging: Path, summary: dict[str, Any]) -> None:
         if summary["options"]["xlsx"]:
             sheets = {title: self.tables[name] for name, title in _SHEETS.items() if name in self.tables}
+            if (cells := sum(own.size for own in sheets.values())) > _MANY_CELLS:
+                progress.log.warning(f"ranking.xlsx has {cells:,} cells, which is slow to write. --no-xlsx skips it.")
             write_workbook(sheets, staging / "ranking.xlsx")
 
 
@@ -48,9 +51,10 @@ def rank(fits: ResultSource | Sequence[ResultSource], **options: Any) -> Ranking
     named = tuple(os.fspath(own) if isinstance(own, str | os.PathLike) else "<Results>" for own in sources)
     with running("rank", parsed, fits=named) as summary:
         previous = None if parsed.previous is None else _earlier(parsed.previous)
-        evaluations, weights, units = Evaluations.read(fits), parsed.index, parsed.index_units
+        weights, units = parsed.index, parsed.index_units
         if previous and weights is None:
             weights, units = previous.summary["index"]["weights"], units or previous.summary["index"]["units"]
+        evaluations = Evaluations.read(fits, weights or ())
         weights, units = evaluations.weights(weights), units or "trait"
         index = evaluations.index(weights, units)
         base = GeneticBase.chosen(parsed, index.merit.index, GeneticBase.of(previous) if previous else None)
@@ -106,7 +110,10 @@ def _qualify_reliabilities(index: Index, table: pd.DataFrame) -> None:
     elif absent := int(table["reliability"].isna().sum()):
         progress.warn(f"Individuals whose evaluation gave no reliability, and whose index has none: {absent:,}.")
     elif not index.exact:
-        progress.say("The index's reliability takes its parts to be uncorrelated, unless they were fitted --joint.")
+        progress.say(
+            "The index's reliability takes its parts to be uncorrelated, unless they were fitted --joint and the "
+            "individual was not imputed."
+        )
     if table["index"].nunique() == 1 and len(table) > 1:
         progress.warn("All have the same index, so the order means nothing. Is the genetic variance 0?")
 
