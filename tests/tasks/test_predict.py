@@ -1,5 +1,6 @@
 import json
 import pickle
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -10,7 +11,7 @@ from numpy.testing import assert_allclose
 
 import genomerit as gm
 from genomerit.formats.archive import read_archive, write_archive
-from genomerit.tasks.candidates import scoring
+from genomerit.terms import kernel_candidates
 
 MODEL = {"trait": "y", "factor": "sex", "covariate": "age", "random": "pen", "fixed_marker": "snp5", "weight": "w"}
 TERMS = {"terms": "additive,dominance,haplotype", "blocks": "4snp"}
@@ -27,12 +28,30 @@ def assert_same_scores(predicted, expected):
     pd.testing.assert_frame_equal(predicted[columns], expected[columns], atol=1e-9)
 
 
-def test_a_saved_model_gives_its_own_herd_the_same_scores(herd, fitted, tmp_path, monkeypatch):
-    monkeypatch.setattr(scoring, "LEAST_BATCH", 1)
+def test_a_saved_model_gives_its_own_herd_the_same_scores(herd, fitted, tmp_path):
     fitted.save(tmp_path / "fit")
     predicted = gm.load(tmp_path / "fit").predict(herd.genotypes, phenotypes=herd.records)
     assert_same_scores(predicted.breeding_values, fitted.breeding_values)
     pd.testing.assert_frame_equal(predicted.forecasts, fitted.forecasts)
+
+
+def test_the_best_candidates_are_shown(herd, fitted):
+    (shown,) = fitted.predict(herd.genotypes, reliabilities=False).headlines()
+    assert list(shown) == ["id", "trait", "breeding_value"]
+    assert list(shown["id"]) == list(fitted.breeding_values.sort_values("breeding_value")["id"][:-11:-1])
+
+
+def test_recorded_individuals_namesakes_and_strangers_mix_in_batches(herd, fitted, monkeypatch):
+    """Every third keeps its ID, but every ninth has it with the genotypes of another."""
+    monkeypatch.setattr(kernel_candidates, "_LEAST_BATCH", 1)
+    monkeypatch.setattr(kernel_candidates, "_STRIP_BATCH", 1)
+    size = herd.genotypes.shape[0]
+    rows = np.random.default_rng(0).permutation(2 * size)
+    ids = np.where((rows < size) & (rows % 3 == 0), herd.genotypes.ids[rows % size], rows.astype(str).astype(object))
+    sources = (rows + (rows % 9 == 0)) % size
+    mixed = gm.Genotypes.stack([herd.genotypes.take_individuals(own[None]) for own in sources])
+    predicted = fitted.predict(replace(mixed, ids=ids)).breeding_values
+    assert_same_scores(predicted, fitted.breeding_values.iloc[sources].assign(id=ids).reset_index(drop=True))
 
 
 def test_new_candidates_are_coded_with_the_training_frequencies(herd):

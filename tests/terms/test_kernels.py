@@ -62,6 +62,7 @@ def test_bases_are_shared_and_kept_only_if_another_term_needs_them(herd):
 @pytest.mark.parametrize("kept", [0, 0.25])
 def test_a_saved_kernel_scores_its_own_individuals_as_training_did_in_any_batch(herd, tmp_path, monkeypatch, kept):
     monkeypatch.setattr(kernel_candidates, "_LEAST_BATCH", 1)
+    monkeypatch.setattr(kernel_candidates, "_STRIP_BATCH", 1)
     monkeypatch.setattr(kernel_candidates, "_KEPT_SHARE_OF_MEMORY", kept)
     codings, terms = learnt(herd.genotypes, bandwidth=2)
     write_archive({name: own.saved() for name, own in codings.items()}, tmp_path / "codings.npz")

@@ -102,7 +102,7 @@ def text_columns(frame: pd.DataFrame) -> list[str]:
 def read_written_table(path: Path, text: Collection[str], columns: Collection[str] | None = None) -> pd.DataFrame:
     """A table that `write_table` wrote, given its `text_columns`. If `columns` are named, only those are read."""
     with files.open_bytes(path) as stream:
-        names = [name for name in pd.read_csv(stream, nrows=0) if columns is None or name in columns]
+        names = [name for name in pd.read_csv(stream, nrows=0).columns if columns is None or name in columns]
     with files.open_bytes(path) as stream:
         gaps: Any = {name: [""] for name in names if name not in text}
         frame = pd.read_csv(

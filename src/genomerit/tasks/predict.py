@@ -1,14 +1,14 @@
 """`predict`: score candidates with a saved fit's frozen codings, effects and variances."""
 
 import os
-from dataclasses import replace
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 
 from genomerit import progress
-from genomerit.compute.arrays import Array, Floats, Mask
+from genomerit.compute.arrays import Array, Floats
 from genomerit.data import gaps
 from genomerit.data.alignment import Alignment
 from genomerit.data.cohort import Cohort
@@ -17,20 +17,34 @@ from genomerit.data.records import Rows
 from genomerit.errors import InputError, some
 from genomerit.formats.model_checks import read_checked_model
 from genomerit.model.fitted import FittedModel
-from genomerit.model.problem import MATERNAL
+from genomerit.model.problem import BREEDING_VALUE, TOTAL
 from genomerit.results import individuals, parameters
-from genomerit.results.forecasts import forecasts
 from genomerit.tasks.candidates import rescoring
+from genomerit.tasks.candidates.forecasting import candidate_forecasts
 from genomerit.tasks.candidates.imputation import Candidates, completed
 from genomerit.tasks.candidates.imputation_errors import imputation_errors, lowered
 from genomerit.tasks.candidates.scoring import ByTrait, Certainty, candidate_certainty, candidate_values
-from genomerit.tasks.modelling.columns import group_covariates, read_dams, read_predictors
 from genomerit.tasks.modelling.genetics import is_none
 from genomerit.tasks.options.base import path
 from genomerit.tasks.options.preparation import PredictOptions
 from genomerit.tasks.outcome import PathLike, Results, stack_traits
 from genomerit.tasks.reading import inputs
 from genomerit.tasks.run import running
+
+_SHOWN = 10
+
+
+class Prediction(Results):
+    """The table `breeding_values`, and what else the model and the options call for."""
+
+    def headlines(self) -> list[pd.DataFrame]:
+        """The first trait's highest values."""
+        values = self.breeding_values
+        first = values[values["trait"] == values["trait"].iloc[0]]
+        column = BREEDING_VALUE if first[BREEDING_VALUE].nunique() > 1 else TOTAL
+        reliability = "reliability" if column == BREEDING_VALUE else f"{column}_reliability"
+        best = first.dropna(subset=column).nlargest(_SHOWN, column)[["id", "trait", column, reliability]]
+        return [best.dropna(axis=1, how="all")] if len(best) else []
 
 
 @PredictOptions.documents
@@ -59,10 +73,15 @@ def predict(fit: Results | FittedModel | PathLike, genotypes: inputs.GenotypeSou
         rows = None if table is None else Rows.join(table, cohort, parsed.id_column, parsed.missing)
         candidates = completed(given, model, parsed) if given else None
         with progress.stage("predictions"):
-            frames = _tables(model, relatives, cohort, candidates, rows, parsed.reliabilities)
+            classes = rows is not None and any(own.scores for own in model.traits.values())  # need reliabilities too
+            scores = _Scores.of(model, relatives, cohort, candidates, parsed.reliabilities or classes)
+            frames = scores.tables(rows, parsed.reliabilities)
         if given and candidates:
             frames["candidates"] = _account(given, candidates)
-        return Results(frames | parameters.saved_parameters(model), summary).saved_to(parsed.out)
+        progress.say(
+            f"Scored {candidates.scored.sum() if candidates else len(cohort):,} of {len(cohort):,} candidates."
+        )
+        return Prediction(frames | parameters.saved_parameters(model), summary).saved_to(parsed.out)
 
 
 def _genotypes(source: inputs.GenotypeSource | None, model: FittedModel, options: PredictOptions) -> Genotypes | None:
@@ -86,95 +105,91 @@ def aligned(candidates: Genotypes, model: FittedModel) -> Genotypes:
     return alignment.apply(candidates)
 
 
-def _scores(
-    model: FittedModel, relatives: rescoring.Relatives | None, cohort: Cohort, scored: Mask, reliable: bool
-) -> tuple[FittedModel, ByTrait, Certainty]:
-    """Of the scored candidates. The model comes back with the fixed effects that go with the values."""
-    herd, chosen = cohort.genotypes, np.flatnonzero(scored)
-    if not len(chosen):
-        assert herd
-        return model, {name: dict.fromkeys(model.outline(name).sums, np.empty(0)) for name in model.traits}, Certainty()
-    if herd and len(chosen) < len(cohort):
-        cohort = Cohort.of(herd := herd.take_individuals(chosen), cohort.pedigree)
-    if relatives:
-        traits, values, certainty = relatives.score(cohort, reliable)
-        return replace(model, traits=traits), values, certainty
-    assert herd
-    return model, candidate_values(model, herd), candidate_certainty(model, herd) if reliable else Certainty()
+@dataclass(frozen=True, eq=False)
+class _Scores:
+    """The values and their certainty are those of the scored candidates."""
 
+    model: FittedModel
+    """With the fixed effects that go with the values."""
+    relatives: rescoring.Relatives | None
+    cohort: Cohort
+    candidates: Candidates | None
+    values: ByTrait
+    certainty: Certainty
+    errors: dict[str, pd.DataFrame]
+    """Those of imputation."""
 
-def _tables(
-    model: FittedModel,
-    relatives: rescoring.Relatives | None,
-    cohort: Cohort,
-    candidates: Candidates | None,
-    rows: Rows | None,
-    reliable: bool,
-) -> dict[str, pd.DataFrame]:
-    scored, trials = (candidates.scored, candidates.trials) if candidates else (np.ones(len(cohort), np.bool_), [])
-    cohort = replace(cohort, genotypes=candidates.genotypes) if candidates else cohort
-    needed = rows is not None and any(trait.scores for trait in model.traits.values())  # for class probabilities
-    errors = imputation_errors(model, trials)
-    model, values, certainty = _scores(model, relatives, cohort, scored, reliable or needed)
-    none, by_trait, from_pedigree = np.zeros(len(cohort), np.intp), {}, individuals.pedigree_columns(cohort)
-    if relatives and from_pedigree:
-        from_pedigree["genotyped"] |= relatives.were_genotyped(cohort.ids)
-    for name, trait in model.traits.items():
-        own, sure = (
-            {kind: _spread(x, scored) for kind, x in of.get(name, {}).items()}
-            for of in (values, certainty.reliabilities)
-        )
-        sure = lowered(sure, errors[name], trials) if errors else sure
-        shown = sure if reliable else {}
-        counts, counts_within = none, dict.fromkeys(trait.environments, none)
-        if relatives:
-            counts, counts_within = relatives.record_counts(name, cohort.ids)
-        table = individuals.breeding_values(cohort.ids, name, counts, own, shown)
-        imputed = candidates.imputed.astype(np.intp) if candidates else none
-        by_trait[name] = {
-            "breeding_values": table.assign(imputed=imputed, **from_pedigree),
-            "environments": individuals.by_environment(cohort.ids, name, counts_within, own, shown),
-            "imputation": errors.get(name),
-            "forecasts": None if rows is None else _forecasts(model, name, cohort, rows, own, sure),
-        }
-    frames = stack_traits(by_trait)
-    if certainty.covariances is not None:
-        mistakes, priors = _spread(certainty.covariances, scored).swapaxes(0, 1)
+    @classmethod
+    def of(
+        cls,
+        model: FittedModel,
+        relatives: rescoring.Relatives | None,
+        cohort: Cohort,
+        candidates: Candidates | None,
+        reliable: bool,
+    ) -> Self:
+        errors, scored = imputation_errors(model, candidates.trials if candidates else []), cohort
         if candidates:
-            mistakes[candidates.imputed] = np.nan  # they would leave out the errors of imputation
-        frames["error_covariances"] = individuals.error_covariances(cohort.ids, [*model.traits], mistakes, priors)
-    return frames
+            scored = cohort = replace(cohort, genotypes=candidates.genotypes)
+            if not candidates.scored.any():
+                nothing = {name: dict.fromkeys(model.outline(name).sums, np.empty(0)) for name in model.traits}
+                return cls(model, relatives, cohort, candidates, nothing, Certainty(), errors)
+            if not candidates.scored.all():
+                scored = Cohort.of(
+                    candidates.genotypes.take_individuals(np.flatnonzero(candidates.scored)), cohort.pedigree
+                )
+        if relatives:
+            traits, values, certainty = relatives.score(scored, reliable)
+            return cls(replace(model, traits=traits), relatives, cohort, candidates, values, certainty, errors)
+        assert scored.genotypes
+        values = candidate_values(model, scored.genotypes)
+        certainty = candidate_certainty(model, scored.genotypes) if reliable else Certainty()
+        return cls(model, relatives, cohort, candidates, values, certainty, errors)
 
+    def tables(self, rows: Rows | None, reliable: bool) -> dict[str, pd.DataFrame]:
+        imputed = self.candidates.imputed if self.candidates else np.zeros(len(self.cohort), np.bool_)
+        columns = {"imputed": imputed.astype(np.intp)} | individuals.pedigree_columns(self.cohort)
+        if self.relatives and "genotyped" in columns:
+            columns["genotyped"] |= self.relatives.were_genotyped(self.cohort.ids)
+        frames = stack_traits({name: self._of_trait(name, columns, rows, reliable) for name in self.model.traits})
+        if self.certainty.covariances is not None:
+            errors, priors = self._spread(self.certainty.covariances).swapaxes(0, 1)
+            errors[imputed] = np.nan  # they would leave out the errors of imputation
+            traits = list(self.model.traits)
+            frames["error_covariances"] = individuals.error_covariances(self.cohort.ids, traits, errors, priors)
+        return frames
 
-def _forecasts(
-    model: FittedModel, name: str, cohort: Cohort, rows: Rows, values: individuals.Values, sure: individuals.Values
-) -> pd.DataFrame:
-    coding, markers = model.traits[name].fixed_coding, model.markers["marker"].iloc[model.fixed_markers.indexes]
-    inherited = group_covariates(cohort, model.parent_groups)
-    inherited |= dict(zip(markers, model.fixed_markers.covariates(cohort).T, strict=True))
-    predictors = read_predictors(
-        rows, coding.levels, [own for own in coding.centres if own not in inherited], inherited
-    )
-    observed = rows.measurements(name) if name in rows.table.names else np.full(len(rows.ids), np.nan)
-    maternal = None
-    if model.maternal:
-        maternal = _of_dams(model, name, cohort, rows, read_dams(rows, cohort, model.maternal), values[MATERNAL])
-    return forecasts(model, name, rows, predictors, observed, maternal, values, sure)
-
-
-def _of_dams(model: FittedModel, name: str, cohort: Cohort, rows: Rows, dams: Array, own: Floats) -> Floats:
-    """Each row's maternal value: the dam's as a scored candidate, or else as the fit left it."""
-    values = np.append(own, np.nan)[cohort.find(dams)]
-    if np.isnan(values).any() and (training := model.training()):
-        values = np.where(
-            np.isnan(values), np.append(training.maternal[name], np.nan)[training.cohort.find(dams)], values
+    def _of_trait(
+        self, name: str, columns: dict[str, Array], rows: Rows | None, reliable: bool
+    ) -> dict[str, pd.DataFrame | None]:
+        ids, none = self.cohort.ids, np.zeros(len(self.cohort), np.intp)
+        values, sure = (
+            {kind: self._spread(own) for kind, own in by_trait.get(name, {}).items()}
+            for by_trait in (self.values, self.certainty.reliabilities)
         )
-    if len(lacking := rows.ids[rows.joined & np.isnan(values)]):
-        progress.warn(
-            f"{name}: the dams of {len(lacking):,} rows are neither scored candidates nor in the model, so their "
-            f"forecasts have no maternal part: {some(lacking, 3)}."
+        if self.errors and self.candidates:
+            sure = lowered(sure, self.errors[name], self.candidates.trials)
+        shown, counts, within = (
+            sure if reliable else {},
+            none,
+            dict.fromkeys(self.model.traits[name].environments, none),
         )
-    return np.asarray(np.nan_to_num(values))
+        if self.relatives:
+            counts, within = self.relatives.record_counts(name, ids)
+        return {
+            "breeding_values": individuals.breeding_values(ids, name, counts, values, shown).assign(**columns),
+            "environments": individuals.by_environment(ids, name, within, values, shown),
+            "imputation": self.errors.get(name),
+            "forecasts": None
+            if rows is None
+            else candidate_forecasts(self.model, name, self.cohort, rows, values, sure),
+        }
+
+    def _spread(self, numbers: Floats) -> Floats:
+        """Over all the candidates, with NaN for the unscored."""
+        full = np.full((len(self.cohort), *numbers.shape[1:]), np.nan)
+        full[self.candidates.scored if self.candidates else slice(None)] = numbers
+        return full
 
 
 def _account(given: Genotypes, candidates: Candidates) -> pd.DataFrame:
@@ -194,10 +209,3 @@ def _account(given: Genotypes, candidates: Candidates) -> pd.DataFrame:
         )
     columns = {"id": given.ids, "calls": calls, "imputed_calls": filled, "chip": pd.array(chips, "Int64")}
     return pd.DataFrame({**columns, "scored": candidates.scored, "reason": candidates.reasons})
-
-
-def _spread(numbers: Floats, scored: Mask) -> Floats:
-    """Over all the candidates, with NaN for the unscored."""
-    full = np.full((len(scored), *numbers.shape[1:]), np.nan)
-    full[scored] = numbers
-    return full

@@ -8,7 +8,7 @@ import numpy as np
 
 from genomerit import progress
 from genomerit.compute import dense, executor
-from genomerit.compute.arrays import Array, Floats
+from genomerit.compute.arrays import Array, Floats, Indexes
 from genomerit.compute.resources import require_memory
 from genomerit.terms.snp import AdditiveCoding, DominanceCoding
 from genomerit.terms.term import GenomicTerm
@@ -129,21 +129,22 @@ class KernelTerm(MatrixTerm):
 
     def dense(self) -> Floats:
         if self.matrix is None:
-            self.matrix = self.corner(0, self.size)
+            self.matrix = self._entries([base.dense() for base in self.bases], slice(None), slice(None))
             for base in self.unshared:
                 base.matrix = None
         return self.matrix
 
-    def corner(self, top: int, width: int) -> Floats:
-        """K[top:, :width], without the rest of K."""
-        matrices = [base.dense() for base in self.bases]
-        diagonal, height = matrices[0].diagonal().copy(), self.size - top
-        require_memory(8 * height * width, f"The {self.name} matrix of {self.size:,} individuals", "Use fewer.")
-        out = np.empty((height, width))
+    def from_bases(self, rows: Indexes, columns: Indexes) -> Floats:
+        """A block of K from the same block of each base, without the rest of K."""
+        return self._entries([base.block(rows, columns) for base in self.bases], rows, columns)
 
-        def work(rows: slice) -> None:
-            blocks = [matrix[top:, :width][rows] for matrix in matrices]
-            out[rows] = self.kernel.entries(blocks, diagonal[top:, None][rows], diagonal[:width], self.divisor)
+    def _entries(self, blocks: list[Floats], rows: Indexes | slice, columns: Indexes | slice) -> Floats:
+        diagonal, (height, width) = self.bases[0].diagonal().copy(), blocks[0].shape
+        require_memory(8 * height * width, f"The {self.name} matrix of {self.size:,} individuals", "Use fewer.")
+        out, own, others = np.empty((height, width)), diagonal[rows, None], diagonal[columns]
+
+        def work(piece: slice) -> None:
+            out[piece] = self.kernel.entries([block[piece] for block in blocks], own[piece], others, self.divisor)
 
         with progress.stage("relationships"):
             executor.run(work, executor.spans(height, _ENTRIES_A_PIECE // width + 1))

@@ -6,8 +6,8 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from genomerit import progress
-from genomerit.compute import dense, executor
-from genomerit.compute.arrays import Floats
+from genomerit.compute import dense
+from genomerit.compute.arrays import Floats, Indexes
 from genomerit.compute.resources import spare_memory
 from genomerit.data.genotypes import Genotypes
 from genomerit.terms.genomic import KernelCoding, TermCoding, terms_on
@@ -15,7 +15,18 @@ from genomerit.terms.kernel import KernelTerm
 from genomerit.terms.term import GenomicTerm
 
 _LEAST_BATCH = 2048
+_STRIP_BATCH, _MOST_STRIP_ENTRIES = 8, 1 << 26
 _KEPT_SHARE_OF_MEMORY = 0.25
+
+
+def candidate_batches(candidates: int, training: int, strips: bool) -> list[Indexes]:
+    """Rows of the candidates that join the training individuals together. They never depend on the machine.
+
+    Each batch repeats the training individuals' own work. That costs least with as many candidates as there are of
+    those if the candidates are related to each other too, and with more if only their `strips` with them are built.
+    """
+    longest = min(_STRIP_BATCH * training, _MOST_STRIP_ENTRIES // training) if strips else 0
+    return np.array_split(np.arange(candidates), max(-(-candidates // max(training, longest, _LEAST_BATCH)), 1))
 
 
 @dataclass(eq=False)
@@ -29,17 +40,18 @@ class _Relatives:
 
     def __iter__(self) -> Iterator[dict[str, Floats]]:
         count, width = self.candidates.shape[0], self.training.shape[0]
-        batches = map(self._batch, executor.spans(count, max(width // 2, _LEAST_BATCH)))
+        batches = map(self._batch, candidate_batches(count, width, strips=True))
         if not self._kept and 8 * len(self.codings) * count * width < _KEPT_SHARE_OF_MEMORY * spare_memory():
             self._kept = list(batches)
         return iter(self._kept or batches)
 
-    def _batch(self, rows: slice) -> dict[str, Floats]:
-        width = self.training.shape[0]
-        joint = Genotypes.stack([self.training, self.candidates.take_individuals(np.arange(rows.start, rows.stop))])
+    def _batch(self, rows: Indexes) -> dict[str, Floats]:
+        width, joint = self.training.shape[0], Genotypes.stack([self.training, self.candidates.take_individuals(rows)])
         with progress.journal(quiet=True):
-            terms = terms_on(self.codings, joint)
-            return {term.name: term.corner(width, width) for term in terms if isinstance(term, KernelTerm)}
+            terms = [term for term in terms_on(self.codings, joint) if isinstance(term, KernelTerm)]
+            for base in {base for term in terms for base in term.bases}:
+                base.narrow_to(np.arange(width))
+            return {term.name: term.from_bases(np.arange(width, term.size), np.arange(width)) for term in terms}
 
 
 @dataclass(frozen=True, eq=False)

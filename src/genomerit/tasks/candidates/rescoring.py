@@ -3,7 +3,7 @@
 They join the training individuals without records, and the equations are solved again at the fit's variances.
 """
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -11,7 +11,6 @@ import numpy as np
 import pandas as pd
 
 from genomerit import progress
-from genomerit.compute import executor
 from genomerit.compute.arrays import Array, Floats, Indexes, Mask
 from genomerit.data.cohort import Cohort, with_founders
 from genomerit.data.duplicates import namesakes
@@ -21,10 +20,10 @@ from genomerit.errors import InputError, some
 from genomerit.model.fitted import PEDIGREE, FittedModel, Training, TraitModel, sketch
 from genomerit.model.layout import unobserved_problems
 from genomerit.model.problem import Problem
+from genomerit.reml.estimator import Solution
 from genomerit.reml.reliability import reliabilities
 from genomerit.results import individuals
 from genomerit.tasks.candidates.scoring import (
-    LEAST_BATCH,
     ByTrait,
     Certainty,
     concatenated,
@@ -40,6 +39,7 @@ from genomerit.tasks.reading.pedigrees import pedigree_from
 from genomerit.tasks.solving.plan import plan
 from genomerit.tasks.solving.solvers import Job
 from genomerit.terms.genomic import terms_on
+from genomerit.terms.kernel_candidates import candidate_batches
 from genomerit.terms.pedigree import PedigreeTerm
 from genomerit.terms.single_step import SingleStepTerm
 from genomerit.terms.snp import AdditiveCoding
@@ -127,11 +127,10 @@ class Relatives:
         if reliable:
             say_if_approximate(self.model)
         batches = []
-        for rows in executor.spans(len(candidates), max(known, LEAST_BATCH) if herd else len(candidates)):
-            part = herd and herd.take_individuals(np.arange(rows.start, rows.stop))
-            batches.append(
-                self._solve(self._joined(candidates, candidates.ids[rows], part), candidates.ids[rows], reliable)
-            )
+        for rows in candidate_batches(len(candidates), known if herd else len(candidates), strips=False):
+            ids = candidates.ids[rows]
+            cohort = self._joined(candidates, ids, herd and herd.take_individuals(rows))
+            batches.append(self._solve(cohort, cohort.find(ids), reliable))
         traits, values, certainty = zip(*batches, strict=True)
         return traits[0], concatenated(values), Certainty.joined(certainty)
 
@@ -167,34 +166,41 @@ class Relatives:
                 )
         return [terms[name] for name in model.terms]
 
-    def _solve(self, cohort: Cohort, ids: Array, reliable: bool) -> tuple[dict[str, TraitModel], ByTrait, Certainty]:
-        model, training = self.model, self.training
-        places, wanted = cohort.find(training.cohort.ids), cohort.find(ids)
+    def _problems(self, cohort: Cohort) -> dict[str, Problem]:
+        """The fit's, among these individuals."""
+        training, places = self.training, cohort.find(self.training.cohort.ids)
         layouts = {trait: layout.renumbered(places) for trait, layout in training.layouts.items()}
         problems = unobserved_problems(layouts, self._terms(cohort, places[training.involved]))
-        problems = {trait: replace(own, y=training.records[trait]) for trait, own in problems.items()}
-        sampled = (
-            {} if model.method in NORMAL_PRIORS or not cohort.genotypes else marker_values(model, cohort.genotypes)[0]
-        )
-        traits, values, models, found = {}, {}, with_variances(model, problems), []
+        return {trait: replace(own, y=training.records[trait]) for trait, own in problems.items()}
+
+    def _solve(self, cohort: Cohort, rows: Indexes, reliable: bool) -> tuple[dict[str, TraitModel], ByTrait, Certainty]:
+        model, models = self.model, with_variances(self.model, self._problems(cohort))
+        normal = model.method in NORMAL_PRIORS
+        sampled = marker_values(model, cohort.genotypes)[0] if cohort.genotypes and not normal else {}
         job = Job([own for own, _ in models], estimating=False, reliabilities=reliable)
         solver = plan(job, f"Scoring candidates among {len(cohort):,} individuals", "Give fewer candidates.")
+        traits, values, found = {}, {}, []
         for together, known in models:
-            solution = solver.solve(together, known)
+            if reliable or not sampled:
+                solution = solver.solve(together, known)
             if reliable:
-                found.append(reliabilities(solution.problems, solution.backend, wanted))
+                found.append(reliabilities(solution.problems, solution.backend, rows))
             if sampled:
                 solution = solver.solve([_given(own, sampled[own.trait]) for own in together], known)
-            for problem, effects, fixed in zip(
-                solution.problems, solution.effects(), solution.fixed_effects(), strict=True
-            ):
-                name = problem.trait
-                traits[name] = model.traits[name].with_fixed(fixed)
-                by_effect = {own.name: own.term.values(effects[own.name]) for own in problem.genetic_effects}
-                inherited = individuals.inherited_parts(model, traits[name], cohort)
-                sums = individuals.genetic_values(problems[name], by_effect | sampled.get(name, {}), inherited)
-                values[name] = {kind: own[wanted] for kind, own in sums.items()}
-        return traits, values, Certainty.of([own for own, _ in models], found) if reliable else Certainty()
+            for name, trait, sums in self._outcomes(solution, cohort, sampled):
+                traits[name], values[name] = trait, {kind: own[rows] for kind, own in sums.items()}
+        return traits, values, Certainty.of(job.models, found) if reliable else Certainty()
+
+    def _outcomes(
+        self, solution: Solution, cohort: Cohort, sampled: ByTrait
+    ) -> Iterator[tuple[str, TraitModel, dict[str, Floats]]]:
+        """Each trait, with its new fixed effects, and everyone's values."""
+        for own, effects, fixed in zip(solution.problems, solution.effects(), solution.fixed_effects(), strict=True):
+            trait = self.model.traits[own.trait].with_fixed(fixed)
+            by_effect = {effect.name: effect.term.values(effects[effect.name]) for effect in own.genetic_effects}
+            by_effect |= sampled.get(own.trait, {})
+            inherited = individuals.inherited_parts(self.model, trait, cohort)
+            yield own.trait, trait, individuals.genetic_values(self.model.outline(own.trait), by_effect, inherited)
 
 
 def _given(problem: Problem, values: Mapping[str, Floats]) -> Problem:

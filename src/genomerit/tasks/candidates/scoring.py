@@ -6,9 +6,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from genomerit import progress
-from genomerit.bayes import estimator as bayes
-from genomerit.compute import executor
-from genomerit.compute.arrays import Floats
+from genomerit.compute.arrays import Floats, Indexes, Mask
 from genomerit.data.cohort import Cohort
 from genomerit.data.genotypes import Genotypes
 from genomerit.errors import InputError
@@ -23,10 +21,8 @@ from genomerit.tasks.modelling.combinations import GBLUP
 from genomerit.tasks.solving.plan import plan
 from genomerit.tasks.solving.solvers import Job
 from genomerit.terms.genomic import KernelCoding, terms_on
-from genomerit.terms.kernel_candidates import CandidateKernel, candidate_terms
+from genomerit.terms.kernel_candidates import CandidateKernel, candidate_batches, candidate_terms
 from genomerit.terms.term import GenomicTerm
-
-LEAST_BATCH = 2048
 
 ByTrait = dict[str, dict[str, Floats]]
 
@@ -53,6 +49,10 @@ class Certainty:
         covariances = [own.covariances for own in batches if own.covariances is not None]
         by_trait = concatenated([own.reliabilities for own in batches])
         return cls(by_trait, np.concatenate(covariances) if covariances else None)
+
+    def take(self, rows: Indexes) -> "Certainty":
+        by_trait = {trait: {name: x[rows] for name, x in own.items()} for trait, own in self.reliabilities.items()}
+        return Certainty(by_trait, None if self.covariances is None else self.covariances[rows])
 
 
 def concatenated(batches: Sequence[ByTrait]) -> ByTrait:
@@ -105,6 +105,8 @@ def candidate_values(model: FittedModel, candidates: Genotypes) -> ByTrait:
 def candidate_certainty(model: FittedModel, candidates: Genotypes) -> Certainty:
     if not (sampled := {name: trait.draws for name, trait in model.traits.items() if trait.draws}):
         return _from_training(model, candidates)
+    from genomerit.bayes import estimator as bayes
+
     with progress.journal(quiet=True):  # the candidates' unseen haplotypes have been counted once already
         terms = [term for term in terms_on(model.codings, candidates) if isinstance(term, GenomicTerm)]
     return Certainty({name: bayes.candidate_reliabilities(terms, draws) for name, draws in sampled.items()})
@@ -119,23 +121,44 @@ def say_if_approximate(model: FittedModel) -> None:
 
 
 def _from_training(model: FittedModel, candidates: Genotypes) -> Certainty:
-    """Candidates join the recorded individuals a batch at a time, as individuals without records."""
+    """Candidates join the recorded individuals a batch at a time, as individuals without records.
+
+    A file often holds the whole herd, and those who are among the recorded already need not join them again.
+    """
     if (training := model.training()) is None:
         progress.warn(f"Reliabilities need {TRAINING}, which the model's folder lacks, so they are left empty.")
         return Certainty()
     say_if_approximate(model)
     assert training.genotypes
-    involved = training.involved
-    places = np.searchsorted(involved, np.arange(len(training.cohort)))
-    layouts = {trait: layout.renumbered(places) for trait, layout in training.layouts.items()}
-    recorded, batches = training.genotypes.take_individuals(involved), []
-    for rows in executor.spans(candidates.shape[0], max(len(involved), LEAST_BATCH)):
-        joint = Genotypes.stack([recorded, candidates.take_individuals(np.arange(rows.start, rows.stop))])
+    places = training.genotypes.find(candidates.ids)
+    again = np.flatnonzero(np.isin(places, training.involved))
+    again = again[_unchanged(training.genotypes, places[again], candidates, again)]
+    new = np.delete(np.arange(len(places)), again)
+    order = np.concatenate([np.setdiff1d(training.involved, places[again]), places[again]])
+    numbers = np.zeros(len(training.cohort), np.intp)
+    numbers[order] = np.arange(len(order))
+    layouts = {trait: layout.renumbered(numbers) for trait, layout in training.layouts.items()}
+    recorded, batches = training.genotypes.take_individuals(order), list[Certainty]()
+    strips = not any(isinstance(own, KernelCoding) for own in model.codings.values())
+    for rows in candidate_batches(len(new), len(order), strips):
+        joint = Genotypes.stack([recorded, candidates.take_individuals(new[rows])]) if len(rows) else recorded
         with progress.journal(quiet=True):
             terms = terms_on(model.codings, joint)
         models = with_variances(model, unobserved_problems(layouts, terms))
-        job = Job([problems for problems, _ in models], estimating=False)
-        solver = plan(job, f"Reliabilities from a model of {len(involved):,} individuals", "Add --no-reliabilities.")
-        found = [solver.candidate_reliabilities(problems, known, len(involved)) for problems, known in models]
-        batches.append(Certainty.of([problems for problems, _ in models], found))
-    return Certainty.joined(batches)
+        job, first = Job([own for own, _ in models], estimating=False), len(order) - (0 if batches else len(again))
+        solver = plan(job, f"Reliabilities from a model of {len(order):,} individuals", "Add --no-reliabilities.")
+        found = [solver.candidate_reliabilities(own, known, first) for own, known in models]
+        batches.append(Certainty.of(job.models, found))
+    return Certainty.joined(batches).take(np.argsort(np.concatenate([again, new])))
+
+
+def _unchanged(known: Genotypes, places: Indexes, given: Genotypes, rows: Indexes) -> Mask:
+    """Whether each of these rows is exactly the one at its place. A haplotype term has phases on both sides."""
+    if known.amounts or given.amounts:
+        return np.zeros(len(rows), np.bool_)
+    same = np.ones(len(rows), np.bool_)
+    phases = [(known.phase, given.phase)] if known.phase and given.phase else []
+    for first, second in [(known.calls, given.calls), *phases]:
+        for piece in first.pieces():
+            same &= (first.words[piece].take(places, axis=1) == second.words[piece].take(rows, axis=1)).all(axis=0)
+    return same
