@@ -23,7 +23,17 @@ def load_verb(name, load=cli.load_verb):
 cli.load_verb = load_verb
 launch()
 """
-NEVER = {"matplotlib", "tqdm", "dask", "sklearn", "arviz_stats", "scipy.stats", "numpy.f2py.rules", "unittest"}
+NEVER = {
+    "matplotlib",
+    "tqdm",
+    "dask",
+    "sklearn",
+    "arviz_stats",
+    "scipy.stats",
+    "numpy.f2py.rules",
+    "unittest",
+    "yaml.reader",
+}
 NOT_FOR_GBLUP = {"PIL", "scipy.optimize", "scipy.special", "xlsxwriter"}
 COMMANDS = {
     "qc genotypes.bed --out qc": {"scipy.linalg", "scipy.sparse", "genomerit.reml"},
