@@ -5,14 +5,19 @@ import pandas as pd
 
 from genomerit.compute.arrays import Array, Indexes
 
+_PROBES = 8
+
 
 def by_identity(objects: Array) -> tuple[Indexes, Array]:
-    """Codes into the distinct objects, some of which may be equal.
+    """Codes into a list of the objects that is shorter if many recur. Some in that list may still be equal.
 
     A column that repeats a text mostly repeats the object, and an address is ten times as quick to hash as a text.
     """
-    codes, addresses = pd.factorize(np.frombuffer(objects.tobytes(), np.intp), size_hint=1024)
-    places = np.empty(len(addresses), np.intp)
+    addresses = np.frombuffer(objects.tobytes(), np.intp)
+    if not any(np.count_nonzero(addresses == own) > 1 for own in addresses[:: len(addresses) // _PROBES + 1]):
+        return np.arange(len(objects)), objects
+    codes, distinct = pd.factorize(addresses, size_hint=1024)
+    places = np.empty(len(distinct), np.intp)
     places[codes] = np.arange(len(codes))
     return codes, objects[places]
 

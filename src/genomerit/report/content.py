@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any, Literal, Self
 
 import pandas as pd
@@ -64,6 +65,10 @@ class Chart:
     name: str
     caption: str
     draw: Callable[[], Plot]
+
+    @cached_property
+    def plot(self) -> Plot:
+        return self.draw()
 
 
 @dataclass(frozen=True)

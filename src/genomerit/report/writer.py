@@ -40,7 +40,7 @@ def write_pngs(page: Page, place: Path, complain: Complain) -> None:
 
     for name, chart in named_charts(page).items():
         with surviving(f"{name}.png", complain), folder.writing_file(place / f"{name}.png") as path:
-            write_png(chart.draw(), path)
+            write_png(chart.plot, path)
 
 
 def write_page(page: Page, path: Path, complain: Complain, figures: bool = True) -> None:
@@ -49,7 +49,7 @@ def write_page(page: Page, path: Path, complain: Complain, figures: bool = True)
     for section in page.sections[: _DRAWN_SECTIONS if figures else 0]:
         for chart in section.charts:
             with surviving(f"The report's figure {chart.name!r}", complain):
-                encoded = base64.b64encode(as_svg(chart.draw())).decode()
+                encoded = base64.b64encode(as_svg(chart.plot)).decode()
                 if len(encoded) + sum(map(len, pictures.values())) <= _PICTURE_BYTES:
                     pictures[chart] = encoded
     with folder.writing_file(path) as partial:

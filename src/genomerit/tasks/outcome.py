@@ -87,7 +87,7 @@ class Results:
                     f"These results have no trait {trait!r}. {did_you_mean(trait, self.summary['traits'])}"
                 )
             page = replace(page, sections=[own for own in page.sections if own.title == trait])
-        return {name: as_figure(chart.draw()) for name, chart in named_charts(page).items()}
+        return {name: as_figure(chart.plot) for name, chart in named_charts(page).items()}
 
     def write_report(self, file: PathLike) -> None:
         """Write the page alone. A figure that cannot be drawn is left out, with a line in the log."""
