@@ -211,6 +211,16 @@ def test_loops_and_conflicting_rows_are_mended():
     assert warned(results, "own ancestor")
 
 
+@pytest.mark.parametrize(("chromosomes", "proposed"), [(20, "mimic"), (4, "")])
+def test_a_half_sib_with_the_same_haplotype_may_be_chance_on_few_chromosomes(chromosomes, proposed):
+    flock = Flock(calves=12)
+    flock.map = samples.marker_map(2000, chromosomes)
+    flock.genomes["mimic"] = np.array([flock.genomes["c0"][0], flock.gamete(flock.genomes["d4"])])
+    flock.records["mimic"] = ["s0", "d4"]
+    results = flock.check(flock.pedigree(), without=["s0", "d4"])
+    assert link(results, "c0") == ("untested", proposed)
+
+
 def test_selfing():
     flock = Flock()
     for k in range(6):

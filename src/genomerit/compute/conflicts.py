@@ -19,28 +19,39 @@ TRIO_COUNTS = ("conflicts", "shared", "alike", "unexplained", "foreign", "from_s
 `foreign` allele, and is `unexplained` if heterozygous. `from_sire` counts its heterozygotes with a homozygous dam."""
 
 _WORDS_A_RUN = 4
+_EVEN_BITS = np.uint64(0x5555555555555555)
 _STRETCHES = 32
 _FIRST_RUNS = 4
 _ROWS_A_PIECE, _CASES_A_PIECE = 64, 4096
 
 
+@inline
+def _run_of(words: Array, run: int, row: int) -> tuple[np.uint64, np.uint64]:
+    """The low and the high bits of 64 codes. Past the end the last word is repeated."""
+    first, last, half, one = _WORDS_A_RUN * run, len(words) - 1, np.uint64(32), np.uint64(1)
+    even = np.uint64(words[first, row]) | np.uint64(words[min(first + 2, last), row]) << half
+    odd = np.uint64(words[min(first + 1, last), row]) | np.uint64(words[min(first + 3, last), row]) << half
+    return (even & _EVEN_BITS) | (odd & _EVEN_BITS) << one, (even >> one & _EVEN_BITS) | (odd & ~_EVEN_BITS)
+
+
 @kernel
 def _split(words: Array, chosen: Array, top: int, planes: Array) -> None:
-    for word in range(len(words)):
-        run, shift = word // _WORDS_A_RUN, np.uint64((word & 1) + 16 * (word & 2))
-        source, wanted = words[word, top:], np.uint64(chosen[word, 0])
-        for row in range(len(planes)):
-            low = np.uint64(source[row])
-            high = low >> np.uint64(1)
-            planes[row, 0, run] |= (~low & ~high & wanted) << shift
-            planes[row, 1, run] |= (low & ~high & wanted) << shift
-            planes[row, 2, run] |= (~low & high & wanted) << shift
+    """A cache line of rows at a time."""
+    for start in range(0, len(planes), 16):
+        for run in range(planes.shape[2]):
+            wanted = _run_of(chosen, run, 0)[0]
+            for row in range(start, min(start + 16, len(planes))):
+                low, high = _run_of(words, run, top + row)
+                planes[row, 0, run] = ~low & ~high & wanted
+                planes[row, 1, run] = low & ~high & wanted
+                planes[row, 2, run] = ~low & high & wanted
 
 
 def bit_planes(calls: Packed, markers: Mask, words: slice = slice(None)) -> Array:
     """Of the chosen markers within some words."""
     source, chosen = calls.words[words], calls.low_bits_of(markers)[words]
-    planes = np.zeros((calls.rows, 3, -(-len(source) // _WORDS_A_RUN)), np.uint64)
+    chosen = np.pad(chosen, ((0, -len(chosen) % _WORDS_A_RUN), (0, 0)))
+    planes = np.empty((calls.rows, 3, len(chosen) // _WORDS_A_RUN), np.uint64)
     executor.run(lambda rows: _split(source, chosen, rows.start, planes[rows]), executor.spans(calls.rows, 256))
     return planes
 

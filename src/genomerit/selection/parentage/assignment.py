@@ -134,7 +134,9 @@ class Assignment:
         wrong, sibs = _WRONG_RECORDS, self._sibs(child, parent)
         full_sibs = np.where(sibs | options["clustered"], wrong, wrong / 100)
         odds = log_odds(options, wrong, wrong / 10, full_sibs, np.where(reverse, 1, _REVERSED_RECORDS))
-        return options[[*_KEYS, "stranger"]].assign(odds=np.where(options["clustered"], np.minimum(odds, 0), odds))
+        return options[[*_KEYS, "stranger"]].assign(
+            odds=np.where(options["clustered"], np.minimum(odds, 0), odds), mimics=0.0
+        )
 
     def _found_options(self, options: pd.DataFrame, breeders: Mask) -> pd.DataFrame:
         family = self.family
@@ -159,9 +161,15 @@ class Assignment:
         founder = orphan & (family.places[child] >= 0) & ~(family.births[child] > family.births[parent])
         rarity = np.select([excluded, untested, founder], [1 / 3, 1 / _WRONG_RECORDS, 50], 1)
         odds = log_odds(options, rarity * strangers, rarity * half_sibs, rarity * full_sibs, offspring)
+        # No number of markers rules out a mimic, so a few chromosomes cannot prove what the records speak against.
+        older = earlier | (family.births[child] > family.births[parent])
+        contemporary = ~orphan & ~older & (family.places[parent] >= 0)
+        grandparent = untested & (family.recorded[self.standing[child, role]] == parent[:, None]).any(axis=1)
+        suspects = np.select([contemporary, grandparent | ((rarity > 1) & ~in_role)], [200, 5], 0)
+        mimics = self.evidence.mimicry * rarity * suspects
         # A mother tree may have shed the pollen too, so a trio overrules a sex that only the roles suggest.
         allowed = (family.likely_sexes[parent] != SEXES[1 - role]) | options["in_trio"].to_numpy()
-        options = options[[*_KEYS, "stranger"]].assign(odds=odds, sample=family.samples[parent])[allowed]
+        options = options[[*_KEYS, "stranger"]].assign(odds=odds, mimics=mimics, sample=family.samples[parent])[allowed]
         # Of duplicates, the one that the pedigree knows best.
         order = np.lexsort((family.places[parent[allowed]] < 0, -family.offspring[parent[allowed]].sum(axis=1)))
         return pd.DataFrame(options.iloc[order].drop_duplicates(["child", "role", "sample"]).drop(columns="sample"))
@@ -174,7 +182,7 @@ class Assignment:
         options = options[beside_settled | (options.groupby(["child", "role"]).cumcount() < _PAIRED)]
         for role in (SIRE, DAM):
             fixed = pd.DataFrame({"child": children, "parent": self.settled[children, role], "odds": 0, "stranger": 0})
-            sides.append(pd.concat([fixed, options[options["role"] == role].drop(columns="role")]))
+            sides.append(pd.concat([fixed, options[options["role"] == role].drop(columns=["role", "mimics"])]))
         matings = sides[SIRE].merge(sides[DAM], on="child", suffixes=("_0", "_1"))
         child, sire, dam = matings[["child", "parent_0", "parent_1"]].to_numpy(np.intp).T
         fails, support = self.trios(child, sire, dam)
@@ -199,7 +207,9 @@ class Assignment:
         table = both.groupby(_KEYS, as_index=False).agg(in_role=("probability", "sum"), evidence=("evidence", "first"))
         either = both[~both.index.duplicated() | (both["parent_0"] != both["parent_1"])]
         totals = either.groupby(["child", "parent"])["probability"].sum().clip(upper=1)
-        table = table.join(totals, on=["child", "parent"]).sort_values("in_role", ascending=False, kind="stable")
+        table = table.join(totals, on=["child", "parent"]).merge(options[[*_KEYS, "mimics"]], on=_KEYS)
+        table[["probability", "in_role"]] = table[["probability", "in_role"]].div(1 + table["mimics"], axis=0)
+        table = table.sort_values("in_role", ascending=False, kind="stable")
         child, role, parent = table[_KEYS].to_numpy(np.intp).T
         # Where nothing tells the roles apart, one is settled, and the next round's trio finds the other parent.
         first = ~table.duplicated(["child", "parent"]) & ((table["in_role"] > 0.6) | ~table.duplicated("child"))

@@ -29,6 +29,7 @@ _LEAST_CASES = 10
 _CLEARLY_FALSE = 0.35  # of what is expected of a false parent
 _SIB_HETS, _HETS_SPREAD = 0.6, 0.03
 _BY_CHANCE = 1e-7
+_SHARED_CHROMOSOME = 0.3  # the chance that a half sib or a grandparent has nearly all of one's copy of it
 
 
 def _log_chance(counts: Any, means: Any, shape: int) -> Floats:
@@ -109,6 +110,11 @@ class Evidence:
     def _shape(self, scale: float) -> int:
         """1 / CV² of the share of the genome in which relatives have no haplotype in common."""
         return int(np.clip(scale * self.chromosomes, 3, _STRANGER_SHAPE))
+
+    @property
+    def mimicry(self) -> float:
+        """The chance that such a relative has the whole haplotype. It then fits pairs and trios as a parent does."""
+        return _SHARED_CHROMOSOME**self.chromosomes
 
     def judged_pairs(self, pairs: pd.DataFrame) -> pd.DataFrame:
         """With the `limit`, and the logarithms of how much likelier the counts are for other kin than for a parent."""
