@@ -62,6 +62,13 @@ def plink2(job: Job, *options) -> list[tuple]:
     return [("plink2", "--bfile", job.prefix, "--chr-set", herds.CHROMOSOMES, "--threads", usable_cores(), *options)]
 
 
+def plink2_scores(job: Job, fitted: Path, scratch: Path) -> list[tuple]:
+    """Values without reliabilities, from a fit's additive effects."""
+    effects = pd.read_csv(fitted / "markers.csv").pivot(index=["marker", "allele"], columns="trait", values="additive")
+    effects.to_csv(scratch / "effects.txt", sep=" ", header=False)
+    return plink2(job, "--score", "effects.txt", "--score-col-nums", *range(3, effects.shape[1] + 3))
+
+
 def gaston(job: Job, scratch: Path, repeats: int = 0) -> list[tuple]:
     """Values without reliabilities, and so many repeats of five folds."""
     return _in_r(_GASTON, job, scratch, repeats)

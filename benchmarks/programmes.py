@@ -1,14 +1,17 @@
 """A simulated breeding programme: a deep pedigree in herds, of which a few animals are genotyped."""
 
 from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
+from benchmarks.harness import WORK
 from genomerit.compute.packed import Packed, pack_words
 from genomerit.data.genotypes import Genotypes
 from genomerit.data.markers import marker_table
 from genomerit.data.pedigree import Pedigree
+from genomerit.formats.genotypes.bed import write_bed
 
 GENERATIONS, CHROMOSOMES, HERD_SIZE = 10, 29, 50
 VARIANCE = 0.3
@@ -54,6 +57,18 @@ def programme(animals: int, genotyped: int, markers: int) -> Programme:
     young = rng.permutation(np.setdiff1d(np.flatnonzero(years >= GENERATIONS - 3), sires))
     chosen = np.sort(np.concatenate([sires, young[: genotyped - len(sires)]]))
     return Programme(tree, records, _dropped(tree, chosen, markers, rng))
+
+
+def files(animals: int, genotyped: int, markers: int) -> Path:
+    """A folder with genotypes.bed, pedigree.csv and phenotypes.csv, written once."""
+    folder = WORK / f"programme-{animals}-{genotyped}x{markers}"
+    if not (folder / "phenotypes.csv").exists():
+        folder.mkdir(parents=True, exist_ok=True)
+        made = programme(animals, genotyped, markers)
+        write_bed(made.genotypes, folder / "genotypes.bed")
+        made.pedigree_table().to_csv(folder / "pedigree.csv", index=False)
+        made.records.to_csv(folder / "phenotypes.csv", index=False, float_format="%.4f")
+    return folder
 
 
 def _dropped(tree: Pedigree, chosen: np.ndarray, markers: int, rng: np.random.Generator) -> Genotypes:

@@ -1,7 +1,6 @@
 """The whole single-step command at known variances, with its peak memory."""
 
 from benchmarks import harness, programmes
-from genomerit.formats.genotypes.bed import write_bed
 
 
 def add_arguments(parser):
@@ -12,14 +11,7 @@ def add_arguments(parser):
 
 
 def run(arguments):
-    folder = harness.WORK / f"programme-{arguments.animals}-{arguments.genotyped}x{arguments.markers}"
-    if not (folder / "phenotypes.csv").exists():
-        folder.mkdir(parents=True, exist_ok=True)
-        made = programmes.programme(arguments.animals, arguments.genotyped, arguments.markers)
-        write_bed(made.genotypes, folder / "genotypes.bed")
-        made.pedigree_table().to_csv(folder / "pedigree.csv", index=False)
-        made.records.to_csv(folder / "phenotypes.csv", index=False, float_format="%.4f")
-        del made
+    folder = programmes.files(arguments.animals, arguments.genotyped, arguments.markers)
     files = (folder / "genotypes.bed", folder / "phenotypes.csv", "--pedigree", folder / "pedigree.csv")
     known = f"additive={programmes.VARIANCE},residual={1 - programmes.VARIANCE}"
     options = ("--trait", "trait", "--factor", "herd_year,sex", *(() if arguments.estimate else ("--variances", known)))

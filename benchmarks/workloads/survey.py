@@ -111,16 +111,10 @@ def rivals(name, job, scratch):
     if name in PLINK:
         return {"plink2": ("plink2", lambda _: peers.plink2(job, *PLINK[name].split()))}
     if name == "predict":
-        return {"plink2": ("plink2", lambda folder: scoring(job, scratch / "fit", folder))}
+        return {"plink2": ("plink2", lambda folder: peers.plink2_scores(job, scratch / "fit", folder))}
     repeats = 10 * (name == "validate")
     found = {
         "gaston": ("Rscript", lambda folder: peers.gaston(job, folder, repeats)),
         "rrBLUP": ("Rscript", lambda folder: peers.rrblup(job, folder, repeats)),
     }
     return found if repeats else found | {"GEMMA": ("gemma", lambda folder: peers.gemma(job, folder))}
-
-
-def scoring(job, fitted, folder):
-    effects = pd.read_csv(fitted / "markers.csv").pivot(index=["marker", "allele"], columns="trait", values="additive")
-    effects.to_csv(folder / "effects.txt", sep=" ", header=False)
-    return peers.plink2(job, "--score", "effects.txt", "--score-col-nums", *range(3, effects.shape[1] + 3))
