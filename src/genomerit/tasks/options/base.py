@@ -111,6 +111,12 @@ class _Group:
     def __setattr__(self, name: str, value: object) -> None:
         raise FrozenInstanceError(name)
 
+    def __eq__(self, other: object) -> bool:
+        return type(self) is type(other) and vars(self) == vars(other)
+
+    def __hash__(self) -> int:
+        return hash(tuple(vars(self).values()))
+
     def __repr__(self) -> str:
         return f"{type(self).__name__}(**{vars(self)})"
 
