@@ -43,6 +43,19 @@ def _unpack(words: Array, columns: Indexes, codes: Array) -> None:
 
 
 @kernel
+def _unpack_rows(words: Array, first_row: int, codes: Array) -> None:
+    """Each element of `codes` is the 8 bytes of half a word."""
+    for word in range(len(words)):
+        source = words[word, first_row:]
+        for row in range(len(codes)):
+            for half in range(2):
+                spread = np.uint64(source[row] >> 16 * half & 0xFFFF)
+                spread = (spread | spread << np.uint64(24)) & np.uint64(0x000000FF000000FF)
+                spread = (spread | spread << np.uint64(12)) & np.uint64(0x000F000F000F000F)
+                codes[row, 2 * word + half] = (spread | spread << np.uint64(6)) & np.uint64(0x0303030303030303)
+
+
+@kernel
 def _count_columns(words: Array, counts: Array) -> None:
     """Four columns at a time, a byte each, so 255 rows at a time."""
     for word in range(len(words)):
@@ -128,6 +141,13 @@ class Packed:
         codes = np.empty((len(chosen), self.rows), np.uint8)
         _unpack(self.words, chosen, codes)
         return codes
+
+    def row_codes(self, rows: slice) -> Array:
+        """A run of rows as a (rows, columns) array of bytes."""
+        start, stop, _ = rows.indices(self.rows)
+        codes = np.empty((stop - start, 2 * len(self.words)), np.uint64)
+        _unpack_rows(self.words, start, codes)
+        return codes.view(np.uint8)[:, : self.columns]
 
     @cached_property
     def counts(self) -> Array:

@@ -27,16 +27,18 @@ _UNCHECKED_BYTES = 1 << 24
 
 
 @kernel
-def _place_by_individual(codes: Array, first_marker: int, words: Array) -> None:
-    """codes[individual, marker] into words[:, individual]."""
-    for word in range(first_marker // PER_WORD, (first_marker + codes.shape[1] - 1) // PER_WORD + 1):
-        start = max(word * PER_WORD - first_marker, 0)
-        stop = min((word + 1) * PER_WORD - first_marker, codes.shape[1])
+def _place_by_individual(codes: Array, first_row: int, words: Array) -> None:
+    """Each element of `codes` is the 8 bytes of half a word, and each of its rows is an individual's."""
+    for word in range(codes.shape[1] // 2):
+        target = words[word, first_row:]
         for row in range(len(codes)):
-            own, bits = codes[row, start:stop], np.uint32(0)
-            for k in range(len(own)):
-                bits |= np.uint32(own[k]) << np.uint32(2 * k)
-            words[word, row] |= bits << np.uint32(2 * ((first_marker + start) % PER_WORD))
+            both = np.uint64(0)
+            for half in range(2):
+                own = codes[row, 2 * word + half]
+                own = (own | own >> np.uint64(6)) & np.uint64(0x000F000F000F000F)
+                own = (own | own >> np.uint64(12)) & np.uint64(0x000000FF000000FF)
+                both |= ((own | own >> np.uint64(24)) & np.uint64(0xFFFF)) << np.uint64(16 * half)
+            target[row] |= np.uint32(both)
 
 
 @kernel
@@ -48,11 +50,16 @@ def _place_by_marker(codes: Array, first_marker: int, first_row: int, words: Arr
             target[row] |= np.uint32(source[row]) << shift
 
 
+def block_rows(width: int) -> int:
+    """How many rows of so many calls make a block."""
+    return BLOCK_CALLS // max(width, 1) + 1
+
+
 def in_blocks(rows: Iterable[Array]) -> Iterator[tuple[int, Array]]:
     """A file's rows a few at a time, with the number of the first."""
     remaining, start = iter(rows), 0
     for first in remaining:
-        block = np.stack([first, *islice(remaining, BLOCK_CALLS // max(first.size, 1))])
+        block = np.stack([first, *islice(remaining, block_rows(first.size) - 1)])
         yield start, block
         start += len(block)
 
@@ -126,8 +133,7 @@ class Collector:
         self, marker: int, individual: int, values: Array, calls: Array | None = None, phase: Array | None = None
     ) -> None:
         """Copies of the counted allele, from 0 to the ploidy, with NaN for missing. `calls` are the file's own."""
-        rounded = amounts.hard_calls(values, self.ploidy)
-        fractional = self.ploidy != 2 or bool(((rounded != values) & (rounded != MISSING)).any())
+        rounded, fractional = amounts.hard_calls(values, self.ploidy)
         if calls is None:
             calls, self._called = rounded, self._called and not fractional
         elif (lacking := (calls == MISSING) & (rounded != MISSING)).any():
@@ -146,7 +152,7 @@ class Collector:
             return old
         self._require(kind.itemsize * self.shape[0] * self.shape[1], self.shape[1])
         self._stored = np.zeros(self.shape[::-1], kind)
-        for piece in executor.spans(self.shape[1], BLOCK_CALLS // self.shape[0] + 1):
+        for piece in executor.spans(self.shape[1], block_rows(self.shape[0])):
             so_far = self.calls.codes(piece) % MISSING if old is None else amounts.decoded(old[piece])
             if so_far.any():
                 self._stored[piece] = amounts.encoded(so_far.astype(np.float64), kind)
@@ -165,4 +171,7 @@ def _place(codes: Array, marker: int, individual: int, plane: Packed) -> None:
     if codes.T.flags.c_contiguous:
         _place_by_marker(codes.T, marker, individual, plane.words)
     else:
-        _place_by_individual(np.ascontiguousarray(codes), marker, plane.words[:, individual:])
+        before = marker % PER_WORD
+        whole_words = np.zeros((len(codes), word_count(before + codes.shape[1]) * PER_WORD), np.uint8)
+        whole_words[:, before : before + codes.shape[1]] = codes
+        _place_by_individual(whole_words.view(np.uint64), individual, plane.words[marker // PER_WORD :])

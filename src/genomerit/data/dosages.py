@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from genomerit.compute.arrays import Array, Floats
+from genomerit.compute.jit import kernel
 from genomerit.compute.packed import MISSING
 
 _STEPS: dict[np.dtype[np.generic], int] = {np.dtype(np.uint8): 1, np.dtype(np.uint16): 10_000, np.dtype(np.float32): 1}
@@ -51,7 +52,19 @@ def of_calls(calls: Array) -> Array:
     return np.where(calls == MISSING, np.float32(np.nan), calls)
 
 
-def hard_calls(amounts: Array, ploidy: int) -> Array:
-    """0 and 2 for the homozygotes and 1 for any heterozygote, after rounding. NaN is missing."""
-    codes = (amounts >= 0.5).view(np.uint8) + (amounts > ploidy - 0.5).view(np.uint8)
-    return np.asarray(codes | np.isnan(amounts).view(np.uint8) * np.uint8(MISSING))
+@kernel
+def _round(amounts: Array, ploidy: int, codes: Array) -> bool:
+    half, most, changed = np.float32(0.5), np.float32(ploidy - 0.5), np.uint8(0)
+    for k in range(len(amounts)):
+        own = amounts[k]
+        code = np.uint8(np.uint8(own >= half) + np.uint8(own > most))
+        codes[k] = code if own == own else MISSING
+        changed = np.uint8(changed | np.uint8((own == own) & (own != np.float32(code))))
+    return bool(changed)
+
+
+def hard_calls(amounts: Array, ploidy: int) -> tuple[Array, bool]:
+    """0 and 2 for the homozygotes and 1 for any heterozygote, after rounding, and whether that loses anything."""
+    amounts = amounts if amounts.flags.forc else np.ascontiguousarray(amounts)
+    codes = np.empty_like(amounts, np.uint8)
+    return codes, _round(amounts.ravel("K"), ploidy, codes.ravel("K")) or ploidy != 2

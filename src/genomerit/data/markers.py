@@ -5,7 +5,7 @@ not known is empty, and a position that is not known is 0.
 """
 
 import re
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Iterator
 
 import numpy as np
 import pandas as pd
@@ -54,10 +54,14 @@ def numbered_markers(count: int) -> pd.DataFrame:
     return marker_table(f"m{j}_of_{count}" for j in range(1, count + 1))
 
 
+def rows_of(markers: pd.DataFrame) -> Iterator[tuple[str, str, int, str, str]]:
+    """Several times as fast as itertuples."""
+    return zip(*(np.asarray(markers[name]).tolist() for name in COLUMNS), strict=True)
+
+
 def is_unnamed(markers: pd.DataFrame) -> Mask:
     """Whether each marker is called after its place."""
-    rows = zip(*(markers[name].tolist() for name in COLUMNS[:3]), strict=True)
-    return np.array([f"{name}:".startswith(f"{label}:{position}:") for name, label, position in rows], np.bool_)
+    return np.array([f"{name}:".startswith(f"{label}:{at}:") for name, label, at, _, _ in rows_of(markers)], np.bool_)
 
 
 def is_numbered(markers: pd.DataFrame) -> bool:

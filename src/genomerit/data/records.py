@@ -1,7 +1,7 @@
 """Phenotype rows joined to individuals by ID. Joins never fall back on position."""
 
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from typing import Self
 
@@ -91,11 +91,14 @@ def _first_id_column(table: Table) -> str:
 def near_misses(unmatched: Array, others: Array, other: str = "one without records") -> str:
     """A sentence on IDs that differ only as a spreadsheet or a typist would change them."""
 
-    def loose(identifier: str) -> str:
-        return re.sub(r"^0+(?=.)|\.0+$|[\s_-]", "", identifier.casefold())
+    def loose(ids: Iterable[str]) -> list[str]:
+        text = "\0".join(["", *ids, ""]).casefold()
+        text = re.sub(r"\0(?:0)+(?=[^\0])", "\0", re.sub(r"\.0+\0", "\0", text))
+        return "".join(text.split()).replace("_", "").replace("-", "").split("\0")[1:-1]
 
     if not len(unmatched):
         return ""
-    candidates = {loose(identifier): identifier for identifier in others}
-    pairs = [f"{own!r} and {candidates[loose(own)]!r}" for own in dict.fromkeys(unmatched) if loose(own) in candidates]
+    distinct, candidates = dict.fromkeys(unmatched), dict(zip(loose(others), others, strict=False))
+    keyed = zip(distinct, loose(distinct), strict=False)
+    pairs = [f"{own!r} and {candidates[key]!r}" for own, key in keyed if key in candidates]
     return f"{len(pairs):,} IDs nearly match {other}, such as {'; '.join(pairs[:3])}. " if pairs else ""

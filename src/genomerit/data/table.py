@@ -3,7 +3,9 @@
 import re
 import unicodedata
 from collections.abc import Collection
+from contextlib import suppress
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -31,8 +33,15 @@ def _plain(number: str) -> str:
     return re.sub("[ '’]", "", number) if _THOUSANDS_SPACE.fullmatch(number) else number
 
 
+def _is_bare(cells: list[str]) -> bool:
+    """Of cells with only these characters, `float` takes just those that are a `_NUMBER`."""
+    return not "".join(cells).encode(errors="replace").translate(None, b"0123456789.eE+-")
+
+
 def as_text(values: "pd.Series[Any]") -> Array:
     """Cells as stripped text, with '' for none. A whole number loses the '.0' that a float column gave it."""
+    if pd.api.types.infer_dtype(cells := np.asarray(values), skipna=False) == "string":
+        return np.fromiter(map(str.strip, cells.tolist()), object, len(cells))
     texts = [
         "" if absent else str(int(value)) if isinstance(value, float) and value.is_integer() else str(value).strip()
         for value, absent in zip(values.tolist(), values.isna().tolist(), strict=True)
@@ -87,14 +96,14 @@ class Table:
         text[pd.Index(text).isin([*_MISSING_LEVELS, *missing])] = ""
         return text
 
-    def numbers(self, name: str, missing: Collection[str] = ()) -> Floats:
-        """A column of numbers, with NaN where none is recorded."""
+    def numbers(self, name: str, missing: Collection[str] | None = None) -> Floats:
+        """A column of numbers, with NaN where none is recorded. `missing` is None where --missing does not apply."""
         column = self._column(name)
         if pd.api.types.is_numeric_dtype(column):
             values = column.to_numpy(np.float64, na_value=np.nan, copy=True)
         else:
             values = self._parse(name, missing)
-        values[np.isin(values, [float(code) for code in missing if _NUMBER.fullmatch(code)])] = np.nan
+        values[np.isin(values, [float(code) for code in missing or () if _NUMBER.fullmatch(code)])] = np.nan
         self.refuse(name, np.isinf(values), "is not a finite number. Correct it, or leave the cell empty.")
         return values
 
@@ -102,9 +111,8 @@ class Table:
         """Like `numbers`, but a run of nines far from all the other values is refused as an undeclared code."""
         values = self.numbers(name, missing)
         distinct = np.unique(values[~np.isnan(values)])
-        suspect = np.array(
-            [bool(_SENTINEL.fullmatch(f"{value:.0f}")) and value % 1 == 0 for value in distinct], np.bool_
-        )
+        suspect = distinct % 1 == 0
+        suspect[suspect] = [bool(_SENTINEL.fullmatch(f"{value:.0f}")) for value in distinct[suspect].tolist()]
         others = distinct[~suspect]
         for value in distinct[suspect] if len(others) > 1 else ():
             spread = others[-1] - others[0]
@@ -125,15 +133,21 @@ class Table:
             row = int(wrong.argmax())
             raise InputError(f"{self.place(row, name)}: {self.text(name)[row]!r} {complaint}")
 
-    def _parse(self, name: str, missing: Collection[str]) -> Floats:
+    def _parse(self, name: str, missing: Collection[str] | None) -> Floats:
         codes, distinct = pd.factorize(self.text(name))
-        cells = ["" if cell.lower() in MISSING_WORDS or cell in missing else _plain(cell) for cell in distinct]
+        declared = set(missing or ())
+        cells = ["" if cell.lower() in MISSING_WORDS or cell in declared else cell for cell in distinct.tolist()]
+        cells = cells if _is_bare(cells) else list(map(_plain, cells))
         cells = self._with_decimal_points(name, cells, codes)
-        wrong = np.array([bool(cell) and not _NUMBER.fullmatch(cell) for cell in cells], np.bool_)
-        self.refuse(
-            name, wrong[codes], "is not a number. Correct it, or declare it with --missing if it means no record."
+        with suppress(ValueError):
+            if _is_bare(cells):
+                return np.asarray(np.array([float(cell or "nan") for cell in cells])[codes])
+        row = int(np.array([bool(cell) and not _NUMBER.fullmatch(cell) for cell in cells])[codes].argmax())
+        remedy = "leave the cell empty" if missing is None else "declare it with --missing"
+        raise InputError(
+            f"{self.place(row, name)}: {distinct[codes[row]]!r} is not a number. "
+            f"Correct it, or {remedy} if it means no record."
         )
-        return np.asarray(np.array([float(cell or "nan") for cell in cells])[codes])
 
     def _with_decimal_points(self, name: str, cells: list[str], codes: Array) -> list[str]:
         """The whole column decides what a comma or a point means; where it cannot, the user must."""
@@ -149,10 +163,12 @@ class Table:
                 "Save the column with decimal points and no thousands separators.",
             )
 
-        if not any("," in cell for cell in cells):
-            if any(cell.count(".") > 1 for cell in cells) and all_are(_THOUSANDS_POINT):
+        if "," not in (text := "".join(cells)):
+            if "." not in text or not all_are(_THOUSANDS_POINT):
+                return cells
+            if any(cell.count(".") > 1 for cell in cells):
                 return [cell.replace(".", "") for cell in cells]
-            if self.semicolons and all_are(_THOUSANDS_POINT) and self._uses_decimal_commas():
+            if self.semicolons and self._uses_decimal_commas:
                 refuse_ambiguous(".")
             return cells
         decimal, thousands = all_are(_DECIMAL_COMMA), all_are(_THOUSANDS_COMMA)
@@ -162,5 +178,6 @@ class Table:
             return [cell.replace(".", "").replace(",", ".") for cell in cells]
         return [cell.replace(",", "") for cell in cells] if thousands else cells
 
+    @cached_property
     def _uses_decimal_commas(self) -> bool:
         return any(re.fullmatch(r"-?\d+,\d+", str(cell)) for cell in self.cells.to_numpy().ravel())

@@ -20,7 +20,7 @@ def starts(head: bytes | memoryview) -> bool:
     return head[:4] == END[:4] and head[10:16] == END[10:16]
 
 
-def compress(text: bytes) -> bytes:
+def compress(text: bytes | memoryview) -> bytes:
     blocks = []
     for start in range(0, len(text), _MOST_TEXT):
         part = memoryview(text)[start : start + _MOST_TEXT]

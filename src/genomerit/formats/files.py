@@ -53,17 +53,6 @@ def open_tracked(path: Path) -> Iterator[tuple[IO[bytes], IO[bytes]]]:
 
 
 @contextmanager
-def create(path: Path) -> Iterator[IO[bytes]]:
-    """Gzipped if the name ends in .gz."""
-    with path.open("wb") as raw:
-        if path.suffix != ".gz":
-            yield raw
-            return
-        with igzip.IGzipFile("", "wb", fileobj=raw, mtime=0) as stream:
-            yield cast(IO[bytes], stream)
-
-
-@contextmanager
 def open_text(path: Path) -> Iterator[IO[str]]:
     """In whatever encoding it was saved, with any line ends turned into newlines. A workbook gives tabbed text."""
     with open_bytes(path) as stream:

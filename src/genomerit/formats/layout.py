@@ -4,10 +4,16 @@ import csv
 import re
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Sequence
+from dataclasses import dataclass
 from itertools import chain
 from pathlib import Path
+from typing import Self
 
+import numpy as np
+
+from genomerit.compute.arrays import Array, Indexes, Mask
 from genomerit.errors import InputError
+from genomerit.formats.spreadsheet_text import restore
 
 BLANKS = " "
 """As a delimiter: any run of spaces and tabs."""
@@ -32,6 +38,14 @@ def cleaned(cell: str) -> str:
     return (cell if cell.isprintable() else cell.translate(_UNSEEN)).strip()
 
 
+def tidied(cells: list[str]) -> Array:
+    """Each cell cleaned and restored. One look at the whole shows that most tables need neither."""
+    text = "".join(cells)
+    if not (printable := text.isprintable()) or " " in text:
+        cells = list(map(str.strip if printable else cleaned, cells))
+    return np.fromiter(map(restore, cells) if "'" in text else cells, object, len(cells))
+
+
 def squeezed(heading: str) -> str:
     return re.sub(r"[\W_]", "", heading.lower())
 
@@ -41,9 +55,13 @@ def is_comment(cells: list[str], width: int) -> bool:
     return cells[0].startswith("#") and (len(cells) < width or not any(cells[1:]))
 
 
-def headings_over(header: list[str], body: Sequence[list[str]]) -> list[str]:
+def headings_over(header: list[str], body: Iterable[Row]) -> list[str]:
     """R leaves the column of row names without a heading."""
-    shifted = all(len(cells) == len(header) + 1 for cells in body) and any(cells[-1] for cells in body)
+    shifted = False
+    for _, cells in body:
+        if len(cells) != len(header) + 1:
+            return header
+        shifted = shifted or bool(cells[-1])
     return ["", *header] if shifted else header
 
 
@@ -79,21 +97,71 @@ def _delimiter(sample: list[str]) -> str:
     return marks[0] if marks else best
 
 
-def split_rows(lines: Iterable[str], delimiter: str, path: Path, first_line: int = 1) -> Iterator[Row]:
-    """The rows that hold anything, with their cells stripped."""
+def _records(lines: Iterable[str], delimiter: str, path: Path, first_line: int) -> Iterator[Row]:
     if delimiter == BLANKS:
         lines = (line.replace("\t", " ").strip() for line in lines)
     reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
     number = first_line
     try:
         for cells in reader:
-            if any(stripped := list(map(str.strip if "".join(cells).isprintable() else cleaned, cells))):
-                yield number, stripped
+            yield number, cells
             number = first_line + reader.line_num
     except csv.Error as error:
         raise InputError(
             f"{path}, line {number}: the cells cannot be told apart ({error}). Check its quotes."
         ) from None
+
+
+def split_rows(lines: Iterable[str], delimiter: str, path: Path, first_line: int = 1) -> Iterator[Row]:
+    """The rows that hold anything, with their cells stripped."""
+    for number, cells in _records(lines, delimiter, path, first_line):
+        if any(stripped := list(map(str.strip if "".join(cells).isprintable() else cleaned, cells))):
+            yield number, stripped
+
+
+@dataclass(frozen=True, eq=False)
+class Rows:
+    """Rows of any widths, as runs of one array of tidied cells. A list for each row would cost several times more."""
+
+    cells: Array
+    lines: Indexes
+    starts: Indexes
+    widths: Indexes
+    reaches: Indexes
+    """The widths without the empty cells at the end."""
+
+    @classmethod
+    def read(cls, lines: Iterable[str], delimiter: str, path: Path) -> Self:
+        """Those that hold anything."""
+        texts, numbers, ends = list[str](), [], [0]
+        for number, own in _records(lines, delimiter, path, 1):
+            texts += own
+            numbers.append(number)
+            ends.append(len(texts))
+        cells, bounds = tidied(texts), np.array(ends)
+        last_filled = np.maximum.accumulate(np.append(False, cells.astype(bool)) * np.arange(len(cells) + 1))
+        reaches = last_filled[bounds[1:]] - bounds[:-1]
+        return cls(cells, np.array(numbers, np.intp), bounds[:-1], np.diff(bounds), reaches)[reaches > 0]
+
+    def __len__(self) -> int:
+        return len(self.lines)
+
+    def __getitem__(self, chosen: slice | Mask) -> Self:
+        return type(self)(self.cells, *(own[chosen] for own in (self.lines, self.starts, self.widths, self.reaches)))
+
+    def __iter__(self) -> Iterator[Row]:
+        for line, start, width in zip(self.lines, self.starts, self.widths, strict=True):
+            yield int(line), self.cells[start : start + width].tolist()
+
+    def column(self, place: int) -> Array:
+        """Every row must be wide enough."""
+        return np.asarray(self.cells[self.starts + place])
+
+    def without_comments(self, width: int) -> Self:
+        """As `is_comment` tells them."""
+        comments = (self.widths < width) | (self.reaches == 1)
+        comments[comments] = [own.startswith("#") for own in self[comments].column(0)]
+        return self[~comments]
 
 
 def find_header(rows: Sequence[Row], expected: Collection[str] = ()) -> int:

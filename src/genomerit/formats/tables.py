@@ -30,36 +30,32 @@ def read_table(
     """
     with files.open_text(path) as stream:
         delimiter, _, lines = layout.sniff(stream)
-        rows = list(layout.split_rows(lines, delimiter, path))
+        rows = layout.Rows.read(lines, delimiter, path)
     if len(rows) < (1 if headless else 2):
         raise InputError(f"{path} needs a row of column names and at least one row under it.")
-    header = layout.find_header(rows[:_HEADER_ROWS], expected)
-    names, body = rows[header][1], rows[header + 1 :]
+    header = layout.find_header(top := list(rows[:_HEADER_ROWS]), expected)
+    (header_line, names), body = top[header], rows[header + 1 :]
     if unnamed := bool(headless and headless(names)):
         names, body = [""] * len(names), rows[header:]
-    body = [row for row in body if not layout.is_comment(row[1], len(names))]
-    if delimiter != "," or not _has_split_decimals([cells for _, cells in body]):
-        names = layout.headings_over(names, [cells for _, cells in body])
+    body = body.without_comments(len(names))
+    if (shifted := layout.headings_over(names, body)) != names and not (delimiter == "," and _has_split_decimals(body)):
+        names = shifted
     needed = len(names) if unnamed else max(k for k, name in enumerate(names) if name) + 1
-    for line, cells in body:
-        if len(cells) < needed or any(cells[len(names) :]):
-            raise InputError(
-                f"{path}, line {line}: there are {len(cells)} cells, but line {rows[header][0]} names {len(names)} "
-                "columns. Is the file cut short, a cell left out, or a separator inside a cell without quotes?"
-            )
+    for line, cells in body[(body.widths < needed) | (body.reaches > len(names))]:
+        raise InputError(
+            f"{path}, line {line}: there are {len(cells)} cells, but line {header_line} names {len(names)} "
+            "columns. Is the file cut short, a cell left out, or a separator inside a cell without quotes?"
+        )
     if not body:
-        raise InputError(f"{path} has no rows under its column names on line {rows[header][0]}.")
-    columns = {k: [restore(cells[k]) for _, cells in body] for k in range(needed)}
-    kept = [k for k in range(needed) if names[k] or any(columns[k])]
-    frame = pd.DataFrame({k: columns[k] for k in kept}, dtype=object).set_axis(
-        [restore(names[k]) for k in kept], axis=1
-    )
-    return Table(frame, np.array([line for line, _ in body]), str(path), delimiter == ";")
+        raise InputError(f"{path} has no rows under its column names on line {header_line}.")
+    kept = [k for k in range(needed) if names[k] or any(body.column(k))]
+    frame = pd.DataFrame(body.cells[body.starts + np.c_[kept]].T, columns=[names[k] for k in kept], dtype=object)
+    return Table(frame, body.lines, str(path), delimiter == ";")
 
 
-def _has_split_decimals(rows: list[list[str]]) -> bool:
+def _has_split_decimals(rows: layout.Rows) -> bool:
     """Whether an extra cell in every row may come from a decimal comma without quotes."""
-    lines = (",".join(cells[1:]) for cells in rows)
+    lines = (",".join(cells[1:]) for _, cells in rows)
     return all(re.search(r"(^|,)-?\d+,\d+(,|$)", line) and not re.search(r"\d\.\d", line) for line in lines)
 
 

@@ -18,7 +18,7 @@ def as_text(path: Path) -> str:
         with path.open("rb") as stream:
             book = calamine.CalamineWorkbook.from_filelike(stream)
         shown = [own.name for own in book.sheets_metadata if own.visible == calamine.SheetVisibleEnum.Visible]
-        sheets = [sheet for name in shown if (sheet := book.get_sheet_by_name(name)).start]
+        sheets = [sheet for name in shown if (sheet := book.get_sheet_by_name(name, load_merged_cells=False)).start]
         rows = sheets[0].to_python() if sheets else []
     except calamine.CalamineError as error:
         raise InputError(

@@ -6,7 +6,7 @@ from genomerit.compute.packed import MISSING
 from genomerit.data.collector import Collector, in_blocks
 from genomerit.data.genotypes import Genotypes
 from genomerit.data.markers import numbered_markers
-from genomerit.formats.genotypes import digits, maps, writing
+from genomerit.formats.genotypes import digits, maps
 from genomerit.formats.genotypes.hints import Hints
 
 
@@ -21,5 +21,5 @@ def read_blupf90(path: Path, hints: Hints) -> Genotypes:
 
 
 def write_blupf90(genotypes: Genotypes, path: Path) -> None:
-    writing.write_lines(path, None, digits.padded(genotypes.ids), digits.spelt(genotypes))
+    digits.write(path, None, digits.padded(genotypes.ids), genotypes)
     maps.write_map(genotypes.markers, maps.beside(path))

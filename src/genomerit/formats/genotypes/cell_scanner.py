@@ -55,31 +55,48 @@ def _hash(text: Array, start: int, stop: int) -> np.uint64:
     return key | np.uint64(1 << 63)
 
 
-@kernel
-def scan_line(
-    text: Array,
-    at: int,
-    cell: int,
-    delimiter: int,
-    numeric: bool,
-    short: Array,
-    keys: Array,
-    meanings: Array,
-    out: Array,
-) -> tuple[int, int, int, int]:
-    """Read cells from byte `at` into `out[cell:]`. `text` ends with a newline.
+@inline
+def _short_cells(text: Array, at: int, cell: int, delimiter: int, short: Array, out: Array) -> tuple[int, int]:
+    """Read cells of one or two bytes while their meanings are known. Unsigned indexes need no test for wrapping."""
+    byte, k, one, two = np.uint64(at), np.uint64(cell), np.uint64(1), np.uint64(2)
+    while k < np.uint64(len(out)):
+        second = text[byte + one]
+        value = short[np.uint64(text[byte]) | np.uint64(second) << np.uint64(8)]
+        if value == UNREAD:
+            break
+        if second == delimiter:
+            out[k], k, byte = value, k + one, byte + two
+        elif text[byte + two] == delimiter:
+            out[k], k, byte = value, k + one, byte + two + one
+        else:
+            break
+    return np.int64(byte), np.int64(k)  # type: ignore[return-value]
 
-    `short` gives the meaning of each one-byte cell, and `keys` and `meanings` are a hash table of longer spellings.
-    Returns the cells read and, at a new spelling, its start and stop and the slot that awaits its meaning (else -1).
+
+@kernel
+def scan_lines(
+    text: Array, starts: Array, state: Array, delimiter: int, remark: int, numeric: bool,
+    short: Array, keys: Array, meanings: Array, out: Array,
+) -> tuple[int, int]:  # fmt: skip
+    """Fill a row of `out` with the cells from each of `starts` to the line's end. `text` ends with two newlines.
+
+    `state` holds the row, cell and byte to go on from. It is left past the last row, or at the end of a row with
+    too few or too many cells, or at a new spelling. For that, its end and the slot that awaits its meaning are
+    returned (else -1). `short` gives the meaning of a short cell by its first two bytes, and `keys` and `meanings`
+    are a hash table of all spellings.
     """
-    while at < len(text):
-        while cell < len(out) and at + 2 < len(text) and text[at + 1] == delimiter and short[text[at]] != UNREAD:
-            out[cell] = short[text[at]]
-            cell, at = cell + 1, at + 2
+    row, cell, at = state[0], state[1], state[2]
+    while row < len(out):
+        line = out[row]
+        at, cell = _short_cells(text, at, cell, delimiter, short, line)
         start, stop, end = _cell(text, at, delimiter)
-        if cell >= len(out):
+        if cell >= len(line):
             cell += start < stop  # empty cells may trail
         elif end > at or delimiter != _SPACE:
+            if remark != _NEWLINE:
+                stop = start
+                while stop < end and text[stop] != remark:
+                    stop += 1
             value = _number(text, start, stop) if numeric else UNREAD
             if value == UNREAD:
                 key = _hash(text, start, stop)
@@ -87,15 +104,20 @@ def scan_line(
                 while keys[slot] != key and keys[slot] != 0:
                     slot = (slot + 1) & (len(keys) - 1)
                 if keys[slot] == 0:
-                    keys[slot] = key
-                    return cell, at, end, slot
+                    keys[slot], state[0], state[1], state[2] = key, row, cell, at
+                    return end, slot
                 value = meanings[slot]
-            if stop - start == 1:
-                short[text[start]] = value
-            out[cell] = value
+            if 0 < end - at <= 2 and text[end] == delimiter:
+                short[text[at] | text[at + 1] << 8] = value
+            line[cell] = value
             cell += 1
         at = end + 1
-    return cell, 0, 0, -1
+        if text[end] == _NEWLINE:
+            if cell != len(line):
+                break
+            row, cell, at = row + 1, 0, starts[min(row + 1, len(starts) - 1)]
+    state[0], state[1] = row, cell
+    return 0, -1
 
 
 @kernel

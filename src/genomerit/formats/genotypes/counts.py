@@ -76,8 +76,7 @@ def read_counts(grid: Grid, ids: Array, markers: pd.DataFrame, hints: Hints, dia
             block[block == np.float32(code)] = np.nan
         dialect = dialect or _proven(block, ploidy, grid)
         values = dialect(block)
-        if np.fmin.reduce(values, axis=None) < 0 or np.fmax.reduce(values, axis=None) > ploidy:
-            grid.refuse(start, (values < 0) | (values > ploidy), partial(_out_of_range, block, dialect, ploidy))
+        grid.refuse(start, (values < 0) | (values > ploidy), partial(_out_of_range, block, dialect, ploidy))
         collector.put_amounts(*((start, 0, values.T) if grid.by_marker else (0, start, values)))
     return Genotypes.collected(ids, markers, collector)
 

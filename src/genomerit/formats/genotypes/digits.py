@@ -68,8 +68,8 @@ class Chips:
     """The markers of several chips. An individual's line holds those of one."""
 
     markers: pd.DataFrame
-    columns: dict[str, Indexes]
-    """For each chip's number, the marker of each of its digits."""
+    columns: dict[str, Indexes | range]
+    """For each chip's number, the marker of each of its digits. A range is all the markers in order."""
 
     @classmethod
     def read(cls, path: Path, name: int, chromosome: int, position: int, first_chip: int) -> Self:
@@ -93,18 +93,20 @@ class Chips:
             if not whole or len(cells) != len(rows[0][1]) or len(cells) <= first_chip:
                 raise InputError(f"{path}, line {number}: this is not a marker with its position and chip indexes.")
         table = np.array([cells for _, cells in rows], object)
-        columns = {}
+        columns: dict[str, Indexes | range] = {}
         for chip, indexes in enumerate(table[:, first_chip:].T.astype(np.intp), 1):
             columns[str(chip)] = own = np.argsort(indexes)[np.count_nonzero(indexes == 0) :]
             if not np.array_equal(indexes[own], np.arange(1, len(own) + 1)):
                 raise InputError(f"{path}: the indexes of chip {chip} skip or repeat a number. Write the file again.")
+            if np.array_equal(own, np.arange(len(table))):
+                columns[str(chip)] = range(len(table))
         frame = pd.DataFrame(table[:, [name, chromosome, position]], columns=["marker", "chromosome", "position"])
         return cls(marker_table(frame), columns)
 
     def spread(self, line: Line, chip: str, codes: Array, absent: int) -> Array:
         """A line's codes at their markers. An imputed line holds every marker, whatever its chip."""
         columns = self.columns.get(chip.lstrip("0"), ())
-        if len(codes) != len(columns):
+        if len(codes) != len(columns) or isinstance(columns, range):
             return of_length(
                 line, codes, len(self.markers), f"the map gives chip {chip} {len(columns) or len(self.markers):,}"
             )
@@ -135,8 +137,8 @@ def padded(ids: Array) -> list[str]:
     return [own + " " * (width - size) for own, size in zip(ids, sizes, strict=True)]
 
 
-def spelt(genotypes: Genotypes) -> Iterator[Array]:
-    return (np.frombuffer(b"0125", np.uint8)[codes] for codes in writing.code_rows(genotypes))
+def write(path: Path, header: str | None, leads: list[str], genotypes: Genotypes) -> None:
+    writing.write_calls(path, header, leads, genotypes, writing.Texts.of([b"0", b"1", b"2", b"5"]))
 
 
 def in_map_order(genotypes: Genotypes, program: str) -> tuple[Genotypes, Indexes]:

@@ -10,7 +10,7 @@ from genomerit.data.collector import HETEROZYGOUS, ON_FIRST, ON_SECOND, UNPHASED
 from genomerit.data.genotypes import Genotypes
 from genomerit.data.markers import numbered_markers
 from genomerit.errors import InputError
-from genomerit.formats.genotypes import digits, maps, writing
+from genomerit.formats.genotypes import digits, maps
 from genomerit.formats.genotypes.hints import Hints
 
 _HETEROZYGOTES = {1: UNPHASED, 3: ON_SECOND, 4: ON_FIRST}
@@ -54,8 +54,7 @@ def read_fimpute(path: Path, hints: Hints) -> Genotypes:
 def write_fimpute(genotypes: Genotypes, path: Path) -> None:
     """As FImpute's input, which has no phase, and whose chromosomes are numbered."""
     genotypes, numbers = digits.in_map_order(genotypes, "FImpute")
-    leads = (f"{own}1 " for own in digits.padded(genotypes.ids))
-    writing.write_lines(path, "ID Chip Call", leads, digits.spelt(genotypes))
+    digits.write(path, "ID Chip Call", [f"{own}1 " for own in digits.padded(genotypes.ids)], genotypes)
     listing = genotypes.markers.assign(chromosome=numbers, allele=np.arange(1, len(numbers) + 1))
     maps.write_map(listing, _own_listing(path), ["SNPID", "Chr", "Pos", "Chip1"])
     maps.write_map(genotypes.markers, maps.beside(path))

@@ -12,7 +12,7 @@ from genomerit.data.collector import Collector, in_blocks
 from genomerit.data.genotypes import Genotypes
 from genomerit.errors import InputError, some
 from genomerit.formats import tables
-from genomerit.formats.genotypes import digits, maps, writing
+from genomerit.formats.genotypes import digits, maps
 from genomerit.formats.genotypes.hints import NO_HINTS, Hints
 
 GENOTYPES, HAPLOTYPES, MAP = "genotypes.txt", "haplotypes.txt", "chromosome.data"
@@ -73,13 +73,12 @@ def write_findhap(genotypes: Genotypes, folder: Path) -> None:
         genotypes = genotypes.take_individuals(np.argsort(genotypes.ids.astype(int)))
         numbers = genotypes.ids.astype(int)
     folder.mkdir(exist_ok=True)
-    leads = (f"{number:10d}{1:10d}{count:10d} " for number in numbers)
-    writing.write_lines(folder / GENOTYPES, None, leads, digits.spelt(genotypes))
-    places = zip(chromosomes, np.arange(1, count + 1) - np.searchsorted(chromosomes, chromosomes), strict=True)
+    digits.write(folder / GENOTYPES, None, [f"{number:10d}{1:10d}{count:10d} " for number in numbers], genotypes)
+    places = np.column_stack([chromosomes, np.arange(1, count + 1) - np.searchsorted(chromosomes, chromosomes)])
     lines = [
         f"{name} {number} {within} {overall} {position} 1 {overall}\n"
         for overall, (name, (number, within), position) in enumerate(
-            zip(markers["marker"], places, markers["position"], strict=True), 1
+            zip(markers["marker"].tolist(), places.tolist(), markers["position"].tolist(), strict=True), 1
         )
     ]
     # The sexes are unknown, so Xchrom names no chromosome and X is phased like an autosome.

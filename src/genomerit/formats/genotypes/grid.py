@@ -14,12 +14,12 @@ from typing import Any, Self
 import numpy as np
 
 from genomerit import progress
+from genomerit.compute import executor
 from genomerit.compute.arrays import Array, Mask
-from genomerit.data.collector import in_blocks
+from genomerit.data.collector import block_rows
 from genomerit.errors import InputError
 from genomerit.formats import files, layout
-from genomerit.formats.genotypes.cell_scanner import UNREAD, scan_line
-from genomerit.formats.spreadsheet_text import restore
+from genomerit.formats.genotypes.cell_scanner import UNREAD, scan_lines
 
 _SLOTS = 1 << 16
 
@@ -64,55 +64,56 @@ class Grid:
                 )
         rows = list(layout.split_rows(sample, delimiter, path, after_line + 1))
         header = layout.find_header(rows) if rows else 0
-        body = [cells for _, cells in rows[header + 1 :] if not layout.is_comment(cells, len(rows[header][1]))]
-        if not body or len(body[0]) < 2:
+        body = [row for row in rows[header + 1 :] if not layout.is_comment(row[1], len(rows[header][1]))]
+        if not body or len(body[0][1]) < 2:
             raise InputError(f"{path} is not a genotype table: it needs a header, then a name and calls on each line.")
         headings = layout.headings_over(rows[header][1], body)
         headings = list(dropwhile(lambda own: not own, reversed(headings)))[::-1]
-        return cls(path, delimiter, rows[header][0], [restore(own) for own in headings], 1, body)
+        return cls(path, delimiter, rows[header][0], layout.tidied(headings).tolist(), 1, [own for _, own in body])
 
     @property
     def names(self) -> list[str]:
         """The headings over the calls."""
         return self.headings[self.lead :]
 
-    def _lines(self) -> Iterator[tuple[int, list[str], str]]:
-        """Each line's number, lead cells and calls."""
-        mark, blanks = re.escape(self.delimiter), self.delimiter == layout.BLANKS
-        quoted = re.compile(rf' *(?:"((?:[^"]|"")*)" *|([^{mark}\n]*))(?:{mark}|$)' * self.lead)
+    @cached_property
+    def _outline(self) -> tuple[Array, list[str]]:
+        """For each line of calls its number, and where under the header its calls start and it ends; and the leads.
+
+        The start is in bytes of UTF-8, and the end in both bytes and characters.
+        """
+        mark, blanks, lead = re.escape(self.delimiter), self.delimiter == layout.BLANKS, self.lead
+        quoted = re.compile(rf' *(?:"((?:[^"]|"")*)" *|([^{mark}\n]*))(?:{mark}|$)' * lead)
         anything = re.compile(rf'[^{mark}\s"]')
+        places, leads, size, characters = list[int](), list[str](), 0, 0
         with files.open_text(self.path) as stream:
             for number, line in enumerate(islice(stream, self.header_line, None), self.header_line + 1):
-                line = line.replace("\t", " ") if blanks else line
-                if not anything.search(line) or self._is_comment(line, number):
+                plain, characters = line.isascii(), characters + len(line)
+                size += len(line) if plain else len(line.encode())
+                if not anything.search(line) or (line.startswith(("#", '"#')) and self._is_comment(line, number)):
                     continue
-                if '"' in line and (match := quoted.match(line)):
-                    parts = match.groups("")
-                    cells = [
-                        inside.replace('""', '"') or bare for inside, bare in zip(parts[::2], parts[1::2], strict=True)
-                    ]
-                    yield number, cells, line[match.end() :]
+                if '"' in line and (match := quoted.match(line.replace("\t", " ") if blanks else line)):
+                    parts, calls = match.groups(""), line[match.end() :]
+                    leads += [own.replace('""', '"') or bare for own, bare in zip(parts[::2], parts[1::2], strict=True)]
                 else:
-                    cells = line.split(None if blanks else self.delimiter, self.lead) + [""] * self.lead
-                    yield number, cells[: self.lead], cells[self.lead]
+                    cells = line.split(None if blanks else self.delimiter, lead)
+                    calls = cells.pop() if len(cells) > lead else ""
+                    leads += cells + [""] * (lead - len(cells))
+                start = size - (len(calls) if plain else len(calls.encode())) - (not calls and line[-1] == "\n")
+                places += number, start, size, characters
+        if not places:
+            raise InputError(f"{self.path} holds no calls.")
+        return np.array(places).reshape(-1, 4), leads
 
     def _is_comment(self, line: str, number: int) -> bool:
-        if not line.startswith(("#", '"#')):
-            return False
         _, cells = next(layout.split_rows([line], self.delimiter, self.path, number))
         return layout.is_comment(cells, len(self.headings))
 
     @cached_property
     def leads(self) -> tuple[Array, Array]:
         """The line numbers, and the lead cells as (lines, lead)."""
-        numbers, cells = [], []
-        for number, own, _ in self._lines():
-            numbers.append(number)
-            cells += own
-        if not numbers:
-            raise InputError(f"{self.path} holds no calls.")
-        spelt = {own: restore(layout.cleaned(own)) for own in set(cells)}
-        return np.array(numbers), np.array([spelt[own] for own in cells], object).reshape(-1, self.lead)
+        places, cells = self._outline
+        return places[:, 0], layout.tidied(cells).reshape(-1, self.lead)
 
     def place(self, row: int, column: int) -> str:
         kind = "individual" if self.by_marker else "marker"
@@ -126,33 +127,48 @@ class Grid:
 
     def blocks(self, spelling: Spelling) -> Iterator[tuple[int, Array]]:
         """The meanings of a few lines' calls at a time, with the number of the first of those rows."""
-        with progress.bar(f"Reading {self.path.name}", len(self.leads[0])) as advance:
-            for start, block in in_blocks(self._rows(spelling)):
-                yield start, block
-                advance(len(block))
+        places, scanner, size, characters = self._outline[0], _Scanner(self, spelling), 0, 0
+        with files.open_text(self.path) as stream, progress.bar(f"Reading {self.path.name}", len(places)) as advance:
+            for _ in range(self.header_line):
+                stream.readline()
+            for rows in executor.spans(len(places), block_rows(len(self.names))):
+                starts, (_, _, next_size, next_characters) = places[rows, 1] - size, places[rows.stop - 1]
+                text = stream.read(next_characters - characters).encode() + b"\n\n"
+                if len(text) != next_size - size + 2:
+                    raise InputError(f"{self.path} changed while it was read. Run the command again.")
+                size, characters = next_size, next_characters
+                yield rows.start, scanner.scan(text, starts, rows.start)
+                advance(len(starts))
 
-    def _rows(self, spelling: Spelling) -> Iterator[Array]:
-        short, meanings = np.full(256, UNREAD, np.float32), np.empty(_SLOTS, np.float32)
-        keys, learnt, width, mark = np.zeros(_SLOTS, np.uint64), 0, len(self.names), ord(self.delimiter)
-        remark = re.compile(rf"{re.escape(spelling.ends_at)}[^{re.escape(self.delimiter)}\n]*")
-        for row, (number, _, calls) in enumerate(self._lines()):
-            calls = calls if spelling.ends_at == "\n" else remark.sub("", calls)
-            text = (calls if calls.endswith("\n") else calls + "\n").encode()
-            data, out, cell, at = np.frombuffer(text, np.uint8), np.empty(width, spelling.precision), 0, 0
-            while True:
-                cell, at, stop, slot = scan_line(data, at, cell, mark, spelling.numeric, short, keys, meanings, out)
-                if slot < 0:
-                    break
-                own, learnt = text[at:stop].decode().strip().strip('" '), learnt + 1
-                meanings[slot] = spelling.meaning(layout.cleaned(own))
-                if meanings[slot] == UNREAD or learnt > _SLOTS // 2:
-                    raise InputError(
-                        f"{self.place(row, cell)}: the call {own[:20]!r} is not {spelling.expected}. "
-                        "Correct it, or declare it with --missing-call if it means no call."
-                    )
-            if cell != width:
+
+class _Scanner:
+    """Learns the meaning of each spelling when it is first met."""
+
+    def __init__(self, grid: Grid, spelling: Spelling) -> None:
+        self._grid, self._spelling, self._width, self._learnt = grid, spelling, len(grid.names), 0
+        self._short, self._keys = np.full(1 << 16, UNREAD, spelling.precision), np.zeros(_SLOTS, np.uint64)
+        self._meanings = np.empty(_SLOTS, np.float32)
+
+    def scan(self, text: bytes, starts: Array, first_row: int) -> Array:
+        grid, spelling, meanings = self._grid, self._spelling, self._meanings
+        text = text.replace(b"\t", b" ") if grid.delimiter == layout.BLANKS else text
+        out, state = np.empty((len(starts), self._width), spelling.precision), np.array([0, 0, starts[0]])
+        rules = ord(grid.delimiter), ord(spelling.ends_at), spelling.numeric, self._short, self._keys, meanings
+        while True:
+            end, slot = scan_lines(np.frombuffer(text, np.uint8), starts, state, *rules, out)
+            row, cell, at = state.tolist()
+            if slot < 0:
+                break
+            own = text[at:end].decode().partition(spelling.ends_at)[0].strip().strip('" ')
+            meanings[slot], self._learnt = spelling.meaning(layout.cleaned(own)), self._learnt + 1
+            if meanings[slot] == UNREAD or self._learnt > _SLOTS // 2:
                 raise InputError(
-                    f"{self.path}, line {number}: there are {cell:,} cells of calls, where {width:,} are expected. "
-                    "Is the file cut short, or a cell left out or added?"
+                    f"{grid.place(first_row + row, cell)}: the call {own[:20]!r} is not {spelling.expected}. "
+                    "Correct it, or declare it with --missing-call if it means no call."
                 )
-            yield out
+        if row < len(out):
+            raise InputError(
+                f"{grid.path}, line {grid.leads[0][first_row + row]}: there are {cell:,} cells of calls, where "
+                f"{self._width:,} are expected. Is the file cut short, or a cell left out or added?"
+            )
+        return out

@@ -85,8 +85,8 @@ def write_gvchap(genotypes: Genotypes, folder: Path) -> None:
         raise InputError(f"Two chromosomes of {genotypes.source} would share a file name. Rename one in the map.")
     for name, columns in zip(names, groups.values(), strict=True):
         part = genotypes.take_markers(columns)
-        header = "\t".join(["ID", *part.markers["marker"]])
-        writing.write_lines(folder / name, header, part.ids, writing.dosage_rows(part, b"\t", b"5"))
+        header = "\t".join(["ID", *part.markers["marker"].tolist()])
+        writing.write_dosages(folder / name, header, list(part.ids), part, b"\t", b"5")
     markers = genotypes.markers.iloc[np.concatenate(list(groups.values()))]
     maps.write_map(markers, folder / MAP, ["SNPID", "Chr", "Position"])
     maps.write_map(markers, folder / maps.IN_FOLDER)

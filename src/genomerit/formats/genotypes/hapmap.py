@@ -9,6 +9,7 @@ import numpy as np
 from genomerit import progress
 from genomerit.data.collector import Collector
 from genomerit.data.genotypes import Genotypes
+from genomerit.data.markers import rows_of
 from genomerit.errors import InputError
 from genomerit.formats.genotypes import letters, table, writing
 from genomerit.formats.genotypes.grid import Grid
@@ -36,7 +37,7 @@ def read_hapmap(path: Path, hints: Hints) -> Genotypes:
         if "-" in alleles.names:
             pairs[letters.holding(pairs, alleles.allele("-")) & gapless[own, None]] = 0
         copies = alleles.copies(pairs, own[:, None])
-        several[own] = copies.reshape(len(own), -1).max(axis=1) == letters.THIRD
+        several[own] = copies.max(axis=1).max(axis=1) == letters.THIRD
         collector.put_codes(start, 0, letters.calls_of(copies).T)
     listed = np.array([own if len(own := text.split("/")) == 2 else ["", ""] for text in grid.leads[1][:, 1]], object)
     listed[listed == "N"] = ""
@@ -47,14 +48,13 @@ def read_hapmap(path: Path, hints: Hints) -> Genotypes:
 
 
 def write_hapmap(genotypes: Genotypes, path: Path) -> None:
-    calls = letters.spellings(genotypes, "\t{}{}", "N", f"[{re.escape(letters.LETTERS)}]")
-    leads = (
-        f"{name}\t{f'{other}/{allele}'.strip('/') or 'A/B'}\t{chromosome or 0}\t{position}\t+" + "\tNA" * 6
-        for name, chromosome, position, allele, other in genotypes.markers.itertuples(index=False)
-    )
-    rows = (
-        own[codes]
-        for piece in genotypes.pieces()
-        for own, codes in zip(calls[piece], genotypes.calls.codes(piece), strict=True)
-    )
-    writing.write_lines(path, "\t".join([*_LEAD, *genotypes.ids]), leads, rows)
+    spellings, firsts = letters.spellings(genotypes, "\t{}{}", "N", f"[{re.escape(letters.LETTERS)}]")
+    leads = [
+        f"{name}\t{f'{other}/{allele}'.strip('/') or 'A/B'}\t{chromosome or 0}\t{position}\t+\tNA\tNA\tNA\tNA\tNA\tNA"
+        for name, chromosome, position, allele, other in rows_of(genotypes.markers)
+    ]
+
+    def cells_of(piece: slice) -> writing.Cells:
+        return writing.Cells(spellings, genotypes.calls.codes(piece), firsts[piece, None])
+
+    writing.write_lines(path, "\t".join([*_LEAD, *genotypes.ids]), leads, cells_of, genotypes.pieces())

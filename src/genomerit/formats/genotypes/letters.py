@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from genomerit.compute.arrays import Array, Mask
+from genomerit.compute.arrays import Array, Indexes, Mask
 from genomerit.compute.jit import kernel
 from genomerit.compute.packed import MISSING
 from genomerit.data.collector import Collector
@@ -17,6 +17,7 @@ from genomerit.data.table import MISSING_WORDS
 from genomerit.errors import InputError, some
 from genomerit.formats.genotypes.cell_scanner import UNREAD
 from genomerit.formats.genotypes.grid import Grid, Spelling
+from genomerit.formats.genotypes.writing import Texts
 
 THIRD = 4
 LETTERS = "ACGTBDI+-"
@@ -42,15 +43,17 @@ def _number_alleles(pairs: Array, markers: Array, seen: Array, out: Array) -> No
     """0 for the first allele met at a marker, 1 for the second, and THIRD for any other."""
     for row in range(len(pairs)):
         for column in range(pairs.shape[1]):
-            marker, pair = markers[row, column], np.int64(pairs[row, column])
+            marker, pair = np.uint64(markers[row, column]), np.int64(pairs[row, column])
+            first, second = seen[marker, 0], seen[marker, 1]
             for copy in range(2):
                 allele = pair & (1 << _BITS) - 1 if copy else pair >> _BITS
-                first, second = seen[marker, 0], seen[marker, 1]
-                if second == 0 and allele != first and allele != 0:
+                if (allele - first) * (allele - second) * allele:  # one branch, which is rarely taken
+                    if second:
+                        out[copy, row, column] = THIRD
+                        continue
                     seen[marker, int(first != 0)] = allele
                     first, second = seen[marker, 0], seen[marker, 1]
-                known = (allele == first) | (allele == second)
-                out[row, column, copy] = MISSING if allele == 0 else np.int64(allele == second) if known else THIRD
+                out[copy, row, column] = np.int64(allele == second) | MISSING * np.int64(allele == 0)
 
 
 class Alleles:
@@ -82,9 +85,9 @@ class Alleles:
 
     def copies(self, pairs: Array, markers: Array) -> Array:
         """For a table of pairs and their markers, whether each copy is the marker's second allele: (..., 2)."""
-        out = np.empty((*pairs.shape, 2), np.uint8)
+        out = np.empty((2, *pairs.shape), np.uint8)
         _number_alleles(pairs, np.broadcast_to(markers, pairs.shape), self._seen, out)
-        return out
+        return np.moveaxis(out, 0, -1)
 
     def third(self, marker: int, pair: float) -> str:
         known = " and ".join(self.names[own] for own in self._seen[marker])
@@ -151,18 +154,21 @@ def read_letters(
     return alleles.named(Genotypes.collected(ids, markers, collector), listed)
 
 
-def spellings(genotypes: Genotypes, template: str, missing: str, allowed: str) -> Array:
-    """(markers, 4) bytes for each call, from a template with two places. Unnamed alleles become A and B."""
+def spellings(genotypes: Genotypes, template: str, missing: str, allowed: str) -> tuple[Texts, Indexes]:
+    """Four for each pair of alleles, from a template with two places, and where each marker's four start.
+
+    Unnamed alleles become A and B.
+    """
     markers, counts = genotypes.markers, genotypes.calls.counts
-    nameless = (markers["allele"] == "") & (markers["other_allele"] == "")
-    counted, other = markers["allele"].mask(nameless, "B"), markers["other_allele"].mask(nameless, "A")
-    unfit = ~counted.str.fullmatch(allowed) & (counts[:, 1] + counts[:, 2] > 0)
-    unfit |= ~other.str.fullmatch(allowed) & (counts[:, 0] + counts[:, 1] > 0)
-    if unfit.any():
+    (other, others), (counted, counteds) = (pd.factorize(markers[name]) for name in ("other_allele", "allele"))
+    which, kinds = pd.factorize(other * len(counteds) + counted)
+    pairs = [(others[own // len(counteds)], counteds[own % len(counteds)]) for own in kinds]
+    pairs = [pair if any(pair) else ("A", "B") for pair in pairs]
+    unspelt = np.array([[not re.fullmatch(allowed, own) for own in pair] for pair in pairs])[which]
+    if (unfit := (unspelt & (counts[:, :2] + counts[:, 1:MISSING] > 0)).any(axis=1)).any():
         raise InputError(
             f"This format spells out both alleles, and cannot spell those of {some(markers['marker'][unfit])}. "
             "Name them with --map, or write VCF or bed."
         )
-    pairs, which = np.unique(np.column_stack([other, counted]).astype(str), axis=0, return_inverse=True)
-    calls = [[template.format(*own).encode() for own in ((a, a), (a, b), (b, b), (missing, missing))] for a, b in pairs]
-    return np.asarray(np.array(calls)[which])
+    calls = [template.format(*own).encode() for a, b in pairs for own in ((a, a), (a, b), (b, b), (missing, missing))]
+    return Texts.of(calls), 4 * which

@@ -51,9 +51,9 @@ def read_ped(path: Path, hints: Hints) -> Genotypes:
 
 
 def write_ped(genotypes: Genotypes, path: Path) -> None:
-    calls, each = letters.spellings(genotypes, " {} {}", "0", r"\S+"), np.arange(genotypes.shape[1])
-    rows = (calls[each, codes] for codes in writing.code_rows(genotypes))
-    writing.write_lines(path, None, bed.fam_lines(genotypes), rows)
+    writing.write_calls(
+        path, None, bed.fam_lines(genotypes), genotypes, *letters.spellings(genotypes, " {} {}", "0", r"\S+")
+    )
     bed.write_bim(genotypes.markers, map_of(path), columns=4)
 
 
@@ -75,6 +75,5 @@ def read_raw(path: Path, hints: Hints) -> Genotypes:
 
 def write_raw(genotypes: Genotypes, path: Path) -> None:
     names = genotypes.markers["marker"] + "_" + genotypes.markers["allele"].replace("", "0")
-    rows = writing.dosage_rows(genotypes, b" ", b"NA")
-    writing.write_lines(path, " ".join([*_LEAD, *names]), bed.fam_lines(genotypes), rows)
+    writing.write_dosages(path, " ".join([*_LEAD, *names.tolist()]), bed.fam_lines(genotypes), genotypes, b" ", b"NA")
     maps.write_map(genotypes.markers, maps.beside(path))

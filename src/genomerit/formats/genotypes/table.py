@@ -45,7 +45,8 @@ def _read_letters(grid: Grid, hints: Hints) -> Genotypes:
         ids, markers = labels_of(replace(grid, headings=grid.headings[: grid.lead] + names))
         alleles = letters.Alleles(len(markers), hints.missing_calls, ("NA", "N", "0", ".", "-"))
         return letters.read_letters(grid, ids, markers, alleles, Spelling(alleles.allele, "an allele"), cells=2)
-    counts.refuse_headless(grid, lambda name: letters.pair_in(name) and grid.names.count(name) > 1)
+    repeats = Counter(grid.names)
+    counts.refuse_headless(grid, lambda name: letters.pair_in(name) and repeats[name] > 1)
     ids, markers = labels_of(grid)
     alleles = letters.Alleles(len(markers), hints.missing_calls)
     return letters.read_letters(grid, ids, markers, alleles, alleles.calls)
@@ -137,8 +138,7 @@ def labels_of(grid: Grid) -> tuple[Array, pd.DataFrame]:
 def write_genotype_table(genotypes: Genotypes, path: Path) -> None:
     """A row an individual, with commas if the name has .csv and else tabs, and the map beside it."""
     mark = "," if ".csv" in path.name.lower() else "\t"
-
-    header = tables.joined(["id", *genotypes.markers["marker"]], mark)
-    leads = (tables.joined([own], mark) for own in genotypes.ids)
-    writing.write_lines(path, header, leads, writing.dosage_rows(genotypes, mark.encode(), b"NA"))
+    header = tables.joined(["id", *genotypes.markers["marker"].tolist()], mark)
+    leads = [tables.joined([own], mark) for own in genotypes.ids]
+    writing.write_dosages(path, header, leads, genotypes, mark.encode(), b"NA")
     maps.write_map(genotypes.markers, maps.beside(path))

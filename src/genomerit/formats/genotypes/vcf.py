@@ -12,9 +12,9 @@ import pandas as pd
 from genomerit import progress
 from genomerit.compute import executor
 from genomerit.compute.arrays import Array
-from genomerit.data.collector import HETEROZYGOUS, ON_FIRST, ON_SECOND, UNPHASED, Collector
+from genomerit.data.collector import ON_FIRST, ON_SECOND, UNPHASED, Collector
 from genomerit.data.genotypes import Genotypes
-from genomerit.data.markers import COLUMNS, marker_table
+from genomerit.data.markers import COLUMNS, marker_table, rows_of
 from genomerit.errors import InputError
 from genomerit.formats import bgzf, files
 from genomerit.formats.genotypes import vcf_records, writing
@@ -118,52 +118,61 @@ def _records(ids: Array, ploidy: int, pieces: Iterator[Piece]) -> Iterator[tuple
         begun.append(tail)
 
 
-def leads_of(genotypes: Genotypes) -> list[str]:
+def named_rows(genotypes: Genotypes) -> Iterator[tuple[str, int, str, str, str]]:
     """CHROM, POS, ID, REF and ALT. Alleles without names are N and <*>, which stand for any."""
-    carried = genotypes.means() > 0
+    rows = zip(rows_of(genotypes.markers), (genotypes.means() > 0).tolist(), strict=True)
+    for (name, chromosome, position, allele, other), carried in rows:
+        yield chromosome or "0", position, name, other or "N", allele or ("<*>" if carried else ".")
+
+
+def leads_of(genotypes: Genotypes, tail: str = "") -> list[str]:
+    return [f"{label}\t{at}\t{name}\t{ref}\t{alt}{tail}" for label, at, name, ref, alt in named_rows(genotypes)]
+
+
+def call_spellings(genotypes: Genotypes) -> list[str]:
+    """The GT of each of the `call_codes`."""
+    if (ploidy := genotypes.ploidy) != 2:
+        return ["/".join("0" * (ploidy - count) + "1" * count) for count in range(ploidy + 1)] + [
+            "/".join("." * ploidy)
+        ]
+    mark = "|" if genotypes.phase else "/"
+    heterozygotes = {ON_SECOND: "0|1", ON_FIRST: "1|0", UNPHASED: "0/1"} if genotypes.phase else {0: "0/1"}
+    return [own for _, mixed in sorted(heterozygotes.items()) for own in (f"0{mark}0", mixed, f"1{mark}1", f".{mark}.")]
+
+
+def call_codes(genotypes: Genotypes, columns: slice) -> Array:
+    if (ploidy := genotypes.ploidy) != 2:
+        return np.asarray(np.nan_to_num(np.rint(genotypes.dosages(columns).T), nan=ploidy + 1), np.uint8, order="C")
+    calls = genotypes.calls.codes(columns)
+    return np.asarray(calls + 4 * genotypes.phase.codes(columns)) if genotypes.phase else calls
+
+
+def is_fractional(genotypes: Genotypes) -> bool:
+    return genotypes.amounts is not None and genotypes.amounts.stored.dtype != np.uint8
+
+
+def header_lines(genotypes: Genotypes) -> list[str]:
     return [
-        f"{chromosome or 0}\t{position}\t{name}\t{other or 'N'}\t{allele or ('<*>' if seen else '.')}"
-        for (name, chromosome, position, allele, other), seen in zip(
-            genotypes.markers.itertuples(index=False), carried, strict=True
-        )
+        "##fileformat=VCFv4.2",
+        *(f"##contig=<ID={chromosome}>" for chromosome in contigs_of(genotypes)),
+        '##FORMAT=<ID=GT,Number=1,Type=String,Description="Genotype">',
+        *['##FORMAT=<ID=DS,Number=A,Type=Float,Description="Dosage of ALT">'] * is_fractional(genotypes),
+        "\t".join(["#CHROM", "POS", "ID", "REF", "ALT", "QUAL", "FILTER", "INFO", "FORMAT", *genotypes.ids]),
     ]
 
 
-def _call_cells(genotypes: Genotypes, columns: slice) -> Array:
-    calls, ploidy = genotypes.calls.codes(columns), genotypes.ploidy
-    if ploidy != 2:
-        spellings = ["0" * (ploidy - count) + "1" * count for count in range(ploidy + 1)] + ["." * ploidy]
-        counts = np.nan_to_num(np.rint(genotypes.dosages(columns).T), nan=ploidy + 1).astype(np.intp)
-        return np.asarray(np.array(["\t" + "/".join(own) for own in spellings], "S")[counts])
-    mark = "|" if genotypes.phase else "/"
-    cells = np.zeros((4, 4), "S4")
-    cells[:] = [f"\t0{mark}0", "\t0/1", f"\t1{mark}1", f"\t.{mark}."]
-    cells[ON_SECOND, HETEROZYGOUS], cells[ON_FIRST, HETEROZYGOUS] = "\t0|1", "\t1|0"
-    phase = genotypes.phase.codes(columns) if genotypes.phase else UNPHASED
-    return np.asarray(cells.view(np.uint32).ravel()[4 * phase + calls].view("S4"))
+def contigs_of(genotypes: Genotypes) -> list[str]:
+    return list(dict.fromkeys(own or "0" for own in genotypes.markers["chromosome"].unique()))
 
 
 def write_vcf(genotypes: Genotypes, path: Path) -> None:
     """In BGZF if the name ends in .gz or .bgz. Fractional dosages go in DS."""
-    fractional = genotypes.amounts is not None and genotypes.amounts.stored.dtype != np.uint8
-    leads = [f"{own}\t.\t.\t.\t{'GT:DS' if fractional else 'GT'}" for own in leads_of(genotypes)]
-    header = [
-        "##fileformat=VCFv4.2",
-        *(f"##contig=<ID={chromosome}>" for chromosome in genotypes.markers["chromosome"].replace("", "0").unique()),
-        '##FORMAT=<ID=GT,Number=1,Type=String,Description="Genotype">',
-        *['##FORMAT=<ID=DS,Number=A,Type=Float,Description="Dosage of ALT">'] * fractional,
-        "\t".join(["#CHROM", "POS", "ID", "REF", "ALT", "QUAL", "FILTER", "INFO", "FORMAT", *genotypes.ids]),
-    ]
-    compressed = path.suffix.lower() in (".gz", ".bgz")
-    encode = bgzf.compress if compressed else bytes
+    fractional = is_fractional(genotypes)
+    spellings = writing.Texts.of([f"\t{own}".encode() for own in call_spellings(genotypes)])
 
-    def records(columns: slice) -> bytes:
-        cells = _call_cells(genotypes, columns)
-        if fractional:
-            cells = np.strings.add(cells, writing.dosage_cells(genotypes, columns, b":", b"."))
-        return encode(b"".join(map(writing.line, leads[columns], cells)))
+    def cells_of(columns: slice) -> writing.Cells:
+        cells = writing.Cells(spellings, call_codes(genotypes, columns))
+        return cells.beside(writing.dosage_cells(genotypes, columns, b":", b".")) if fractional else cells
 
-    with path.open("wb") as stream:
-        stream.write(encode("\n".join([*header, ""]).encode()))
-        stream.writelines(executor.stream(records, genotypes.pieces()))
-        stream.write(bgzf.END if compressed else b"")
+    leads = leads_of(genotypes, "\t.\t.\t.\tGT" + ":DS" * fractional)
+    writing.write_lines(path, "\n".join(header_lines(genotypes)), leads, cells_of, genotypes.pieces())

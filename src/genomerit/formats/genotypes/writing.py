@@ -1,60 +1,164 @@
-"""What the text writers share. Cells are fixed-width bytes, whose padding is taken out of each finished line."""
+"""What the writers share: each line is a lead, then for each call one of a few spellings."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
+from typing import Self
 
 import numpy as np
 
 from genomerit.compute import executor
-from genomerit.compute.arrays import Array
+from genomerit.compute.arrays import Array, Indexes, offsets_of
+from genomerit.compute.jit import kernel
 from genomerit.compute.packed import MISSING, PER_WORD
 from genomerit.data.collector import BLOCK_CALLS
 from genomerit.data.genotypes import Genotypes
-from genomerit.formats import files
+from genomerit.formats import bgzf
+
+_STEP = 8  # bytes are copied so many at a time, and the next text overwrites the surplus
 
 
-def by_individuals(genotypes: Genotypes) -> Iterator[Genotypes]:
-    """A few at a time."""
-    for rows in executor.spans(genotypes.shape[0], BLOCK_CALLS // genotypes.shape[1] + PER_WORD):
-        yield genotypes.take_individuals(np.arange(rows.start, rows.stop))
+@dataclass(frozen=True, eq=False)
+class Texts:
+    """Byte strings laid end to end, with `_STEP` spare bytes after them."""
+
+    data: Array
+    offsets: Indexes
+
+    @classmethod
+    def of(cls, texts: Sequence[bytes]) -> Self:
+        data = np.frombuffer(bytearray().join([*texts, bytes(_STEP)]), np.uint8)
+        return cls(data, offsets_of(np.fromiter(map(len, texts), np.intp, len(texts))))
+
+    def __len__(self) -> int:
+        return len(self.offsets) - 1
+
+    def __add__(self, other: Self) -> Self:
+        end = self.offsets[-1]
+        return type(self)(np.append(self.data[:end], other.data), np.append(self.offsets[:-1], other.offsets + end))
 
 
-def code_rows(genotypes: Genotypes) -> Iterator[Array]:
-    """Each individual's calls."""
-    for part in by_individuals(genotypes):
-        yield from np.ascontiguousarray(part.calls.codes().T)
+@dataclass(frozen=True, eq=False)
+class Cells:
+    """The cell in a row and column is spellings[codes + firsts]. `firsts` is broadcast."""
+
+    spellings: Texts
+    codes: Array
+    firsts: Array | int = 0
+
+    def beside(self, other: Self) -> Self:
+        """Each cell followed by the other's."""
+        codes = np.stack([self.codes, other.codes.astype(np.intp) + len(self.spellings)], axis=2)
+        return type(self)(self.spellings + other.spellings, codes.reshape(len(codes), -1))
+
+
+@kernel
+def _spell(codes: Array, firsts: Array, texts: Array, offsets: Array, leads: Array, starts: Array, out: Array) -> int:
+    """Element k of `texts`, `leads` and `out` is the 8 bytes from byte k on. There is one more lead than rows."""
+    at = np.uint64(0)
+    for row in range(len(codes) + 1):
+        for k in range(0, starts[row + 1] - starts[row], _STEP):
+            out[at + np.uint64(k)] = leads[starts[row] + np.uint64(k)]
+        at += starts[row + 1] - starts[row]
+        for column in range(codes.shape[1] if row < len(codes) else 0):
+            cell = np.uint64(codes[row, column]) + np.uint64(firsts[row, column])
+            start = offsets[cell]
+            out[at], size = texts[start], offsets[cell + np.uint64(1)] - start
+            if size > np.uint64(_STEP):
+                for k in range(_STEP, size, _STEP):
+                    out[at + np.uint64(k)] = texts[start + np.uint64(k)]
+            at += size
+    return int(at)
+
+
+def _overlapping(data: Array) -> Array:
+    return np.ndarray(len(data) - _STEP + 1, np.uint64, data.data, strides=(1,))
+
+
+def lines(leads: Iterable[bytes], cells: Cells, end: bytes = b"\n") -> memoryview:
+    first, *rest = leads
+    between, spellings = Texts.of([first, *(end + own for own in rest), end]), cells.spellings
+    firsts, sizes = np.broadcast_to(cells.firsts, cells.codes.shape), np.diff(spellings.offsets)
+    room = firsts.size * sizes.max() if sizes.max() <= _STEP else sizes[cells.codes + firsts].sum()
+    out = np.empty(room + len(between.data) + _STEP, np.uint8)
+    assert len(rest) + 1 == len(firsts)
+    used = _spell(
+        cells.codes, firsts, _overlapping(spellings.data), spellings.offsets.view(np.uintp),
+        _overlapping(between.data), between.offsets.view(np.uintp), _overlapping(out),
+    )  # fmt: skip
+    return out[:used].data
+
+
+def write_pieces(
+    path: Path, head: bytes, text_of: Callable[[slice], memoryview], pieces: list[slice], compressed: bool = False
+) -> None:
+    """In BGZF, which is also gzip, if that is asked for or the name ends in .gz or .bgz."""
+    compressed |= path.suffix.lower() in (".gz", ".bgz")
+
+    def encoded(text: bytes | memoryview) -> bytes | memoryview:
+        return bgzf.compress(text) if compressed else text
+
+    with path.open("wb") as stream:
+        stream.write(encoded(head))
+        stream.writelines(executor.stream(lambda piece: encoded(text_of(piece)), pieces))
+        stream.write(bgzf.END if compressed else b"")
+
+
+def write_lines(
+    path: Path, header: str | None, leads: Sequence[str], cells_of: Callable[[slice], Cells], pieces: list[slice]
+) -> None:
+    head = b"" if header is None else f"{header}\n".encode()
+    write_pieces(path, head, lambda piece: lines(map(str.encode, leads[piece]), cells_of(piece)), pieces)
+
+
+def _individuals(genotypes: Genotypes) -> list[slice]:
+    return executor.spans(genotypes.shape[0], max(BLOCK_CALLS // genotypes.shape[1], PER_WORD // 4))
+
+
+def write_calls(
+    path: Path,
+    header: str | None,
+    leads: Sequence[str],
+    genotypes: Genotypes,
+    spellings: Texts,
+    firsts: Array | int = 0,
+) -> None:
+    """A line an individual. Each marker's four spellings start at its `firsts`."""
+    calls = genotypes.calls
+    write_lines(
+        path, header, leads, lambda rows: Cells(spellings, calls.row_codes(rows), firsts), _individuals(genotypes)
+    )
+
+
+def write_dosages(
+    path: Path, header: str, leads: Sequence[str], genotypes: Genotypes, mark: bytes, missing: bytes
+) -> None:
+    """A line an individual, with the mark before each number."""
+
+    def cells_of(rows: slice) -> Cells:
+        cells = dosage_cells(genotypes.take_individuals(np.arange(rows.start, rows.stop)), slice(None), mark, missing)
+        return replace(cells, codes=np.ascontiguousarray(cells.codes.T))
+
+    if genotypes.amounts:
+        write_lines(path, header, leads, cells_of, _individuals(genotypes))
+    else:
+        write_calls(path, header, leads, genotypes, _numerals(mark, 2, 1, missing))
 
 
 @cache
-def _numerals(mark: bytes, most: int, steps: int, missing: bytes) -> Array:
-    return np.array([*(mark + b"%g" % (own / steps) for own in range(most + 1)), mark + missing])
+def _numerals(mark: bytes, most: int, steps: int, missing: bytes) -> Texts:
+    return Texts.of([*(mark + b"%g" % (own / steps) for own in range(most + 1)), mark + missing])
 
 
-def dosage_cells(genotypes: Genotypes, markers: slice, mark: bytes, missing: bytes) -> Array:
-    """(markers, individuals) cells, each after the mark that separates them."""
-    codes, amounts = genotypes.calls.codes(markers), genotypes.amounts
-    if not amounts:
-        return np.asarray(_numerals(mark, 2, 1, missing)[codes])
+def dosage_cells(genotypes: Genotypes, markers: slice, mark: bytes, missing: bytes) -> Cells:
+    """(markers, individuals), each after the mark that separates them."""
+    amounts, gaps = genotypes.amounts, genotypes.calls.codes(markers) == MISSING
+    assert amounts
     stored = amounts.stored[markers]
     if stored.dtype.kind == "f":
-        return np.strings.add(mark, np.where(codes == MISSING, missing, stored.astype("S14")))
-    most = genotypes.ploidy * amounts.steps
-    return np.asarray(_numerals(mark, most, amounts.steps, missing)[np.where(codes == MISSING, most + 1, stored)])
-
-
-def dosage_rows(genotypes: Genotypes, mark: bytes, missing: bytes) -> Iterator[Array]:
-    """Each individual's cells."""
-    for part in by_individuals(genotypes):
-        yield from np.ascontiguousarray(dosage_cells(part, slice(None), mark, missing).T)
-
-
-def line(lead: str, cells: Array) -> bytes:
-    return lead.encode() + cells.tobytes().replace(b"\0", b"") + b"\n"
-
-
-def write_lines(path: Path, header: str | None, leads: Iterable[str], rows: Iterable[Array]) -> None:
-    with files.create(path) as stream:
-        stream.write(b"" if header is None else f"{header}\n".encode())
-        for lead, cells in zip(leads, rows, strict=True):
-            stream.write(line(lead, cells))
+        distinct, codes = np.unique(stored, return_inverse=True)
+        spellings = Texts.of([*np.strings.add(mark, distinct.astype("S14")).tolist(), mark + missing])
+    else:
+        spellings, codes = _numerals(mark, genotypes.ploidy * amounts.steps, amounts.steps, missing), stored
+    return Cells(spellings, np.where(gaps, np.intp(len(spellings) - 1), codes.reshape(gaps.shape)))
