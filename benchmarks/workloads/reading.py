@@ -42,7 +42,10 @@ herd = herd.take_individuals(np.arange(max(herd.shape[0] // int(share), 20)))
 small = herd.take_markers(np.arange(100)).take_individuals(np.arange(20))
 for genotypes, file in ((small, path.parent / "small" / path.name), (herd, path)):
     start = clock()
-    write_final_report(genotypes, file) if name == "finalreport" else gm.convert(genotypes, out=file, to=name, **options)
+    if name == "finalreport":
+        write_final_report(genotypes, file)
+    else:
+        gm.convert(genotypes, out=file, to=name, **options)
     written = clock()
     gm.read_genotypes(file, format=name, **options)
 print(json.dumps([written - start, clock() - written, herd.shape[0] * herd.shape[1]]))

@@ -6,7 +6,7 @@ import io
 import os
 import shutil
 from collections.abc import Collection, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 from typing import IO, Any, cast
 
@@ -20,6 +20,7 @@ from genomerit.formats.folder import partial_path
 _GZIP = b"\x1f\x8b"
 _WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 _ENCODING_SAMPLE = 1 << 24
+_DECODED_BYTES = 1 << 18  # at a time: long lines are read twice as fast as with the default
 
 
 @contextmanager
@@ -52,24 +53,38 @@ def open_tracked(path: Path) -> Iterator[tuple[IO[bytes], IO[bytes]]]:
         raise InputError(f"{path} cannot be read: {error.strerror or error}.") from None
 
 
-@contextmanager
-def open_text(path: Path) -> Iterator[IO[str]]:
+class TextFile:
     """In whatever encoding it was saved, with any line ends turned into newlines. A workbook gives tabbed text."""
-    with open_bytes(path) as stream:
-        sample = stream.read(_ENCODING_SAMPLE)
-    if sample.startswith(_WORKBOOKS):
-        yield io.StringIO(workbook.as_text(path))
-        return
-    found = chardet.detect(sample, max_bytes=_ENCODING_SAMPLE, encoding_era=chardet.EncodingEra.MODERN_WEB)
-    not_text = f"{path} is not a text file that can be read. Save it as CSV in UTF-8."
-    if found["encoding"] is None:
-        raise InputError(not_text)
-    try:
+
+    def __init__(self, path: Path) -> None:
         with open_bytes(path) as stream:
+            sample = stream.read(_ENCODING_SAMPLE)
+        self.path, self._sheet = path, workbook.as_text(path) if sample.startswith(_WORKBOOKS) else None
+        self._not_text = f"{path} is not a text file that can be read. Save it as CSV in UTF-8."
+        if self._sheet is None:
+            found = chardet.detect(sample, max_bytes=_ENCODING_SAMPLE, encoding_era=chardet.EncodingEra.MODERN_WEB)
+            if found["encoding"] is None:
+                raise InputError(self._not_text)
             # UTF-8 holds ASCII, and refuses rather than misreads any other encoding that starts after the sample.
-            yield io.TextIOWrapper(stream, found["encoding"].replace("ascii", "utf-8"))
-    except UnicodeError:
-        raise InputError(not_text) from None
+            self._encoding = found["encoding"].replace("ascii", "utf-8")
+
+    @contextmanager
+    def open(self) -> Iterator[IO[str]]:
+        if self._sheet is not None:
+            yield io.StringIO(self._sheet)
+            return
+        try:
+            with open_bytes(self.path) as stream:
+                text = io.TextIOWrapper(stream, self._encoding)
+                text._CHUNK_SIZE = _DECODED_BYTES  # type: ignore[attr-defined]
+                yield text
+        except UnicodeError:
+            raise InputError(self._not_text) from None
+
+
+def open_text(path: Path) -> AbstractContextManager[IO[str]]:
+    """For a file that is read once."""
+    return TextFile(path).open()
 
 
 def extra(module: str, name: str) -> Any:

@@ -50,6 +50,11 @@ def squeezed(heading: str) -> str:
     return re.sub(r"[\W_]", "", heading.lower())
 
 
+def distinct(headings: list[str]) -> list[str]:
+    repeats = Counter(headings)
+    return [own if own and repeats[own] == 1 else f"{own} {k + 1}".strip() for k, own in enumerate(headings)]
+
+
 def is_comment(cells: list[str], width: int) -> bool:
     """An ID may start with '#' too, but then its row is full."""
     return cells[0].startswith("#") and (len(cells) < width or not any(cells[1:]))

@@ -14,7 +14,7 @@ from genomerit.compute.packed import MISSING
 from genomerit.data.genotypes import Genotypes
 from genomerit.data.markers import by_chromosome, chromosome_key, is_placed, marker_table
 from genomerit.errors import InputError
-from genomerit.formats import files
+from genomerit.formats import files, layout
 from genomerit.formats.genotypes import maps, writing
 
 INVALID = 255
@@ -47,9 +47,9 @@ def meanings(of_digit: Mapping[int, int], missing: Iterable[str] = ()) -> Array:
     return table
 
 
-def lines_of(path: Path, lead: int, is_header: Callable[[list[str]], bool] = lambda _: False) -> Lines:
-    first = True
-    with files.open_text(path) as stream, progress.bar(f"Reading {path.name}, line") as advance:
+def lines_of(file: files.TextFile, lead: int, is_header: Callable[[list[str]], bool] = lambda _: False) -> Lines:
+    first, path = True, file.path
+    with file.open() as stream, progress.bar(f"Reading {path.name}, line") as advance:
         for number, line in enumerate(stream, 1):
             fields = line.split(None, lead)
             if not fields or (first and is_header(fields)):
@@ -78,21 +78,17 @@ class Chips:
         An ordinary map will do where every line holds all its markers.
         """
         with files.open_text(path) as stream:
-            rows = [(number, cells) for number, line in enumerate(stream, 1) if (cells := line.split())]
-        if (
-            len(rows) < 2
-            or len(rows[1][1]) <= first_chip
-            or not rows[1][1][-1].isdecimal()
-            or rows[0][1][-1].isdecimal()
-        ):
+            rows = layout.Rows.read(stream, layout.BLANKS, path)
+        top = [cells for _, cells in rows[:2]]
+        if len(top) < 2 or len(top[1]) <= first_chip or not top[1][-1].isdecimal() or top[0][-1].isdecimal():
             return cls(maps.read_map(path), {})
-        del rows[0]
-        for number, cells in rows:
-            numbers = [*cells[position : position + 1], *cells[first_chip:]]
-            whole = all(own.isdecimal() and len(own) < 19 for own in numbers)
-            if not whole or len(cells) != len(rows[0][1]) or len(cells) <= first_chip:
-                raise InputError(f"{path}, line {number}: this is not a marker with its position and chip indexes.")
-        table = np.array([cells for _, cells in rows], object)
+        rows, width = rows[1:], len(top[1])
+        sound = rows.widths == width
+        for k in (position, *range(first_chip, width)):
+            sound[sound] = [own.isdecimal() and len(own) < 19 for own in rows[sound].column(k)]
+        for line, _ in rows[~sound]:
+            raise InputError(f"{path}, line {line}: this is not a marker with its position and chip indexes.")
+        table = np.column_stack([rows.column(k) for k in range(width)])
         columns: dict[str, Indexes | range] = {}
         for chip, indexes in enumerate(table[:, first_chip:].T.astype(np.intp), 1):
             columns[str(chip)] = own = np.argsort(indexes)[np.count_nonzero(indexes == 0) :]
@@ -100,8 +96,8 @@ class Chips:
                 raise InputError(f"{path}: the indexes of chip {chip} skip or repeat a number. Write the file again.")
             if np.array_equal(own, np.arange(len(table))):
                 columns[str(chip)] = range(len(table))
-        frame = pd.DataFrame(table[:, [name, chromosome, position]], columns=["marker", "chromosome", "position"])
-        return cls(marker_table(frame), columns)
+        frame = pd.DataFrame({"marker": table[:, name], "chromosome": table[:, chromosome]})
+        return cls(marker_table(frame.assign(position=table[:, position].astype(np.int64))), columns)
 
     def spread(self, line: Line, chip: str, codes: Array, absent: int) -> Array:
         """A line's codes at their markers. An imputed line holds every marker, whatever its chip."""

@@ -10,6 +10,7 @@ from genomerit.data.collector import HETEROZYGOUS, ON_FIRST, ON_SECOND, UNPHASED
 from genomerit.data.genotypes import Genotypes
 from genomerit.data.markers import numbered_markers
 from genomerit.errors import InputError
+from genomerit.formats import files
 from genomerit.formats.genotypes import digits, maps
 from genomerit.formats.genotypes.hints import Hints
 
@@ -26,8 +27,10 @@ def _own_listing(path: Path) -> Path:
 
 
 def read_fimpute(path: Path, hints: Hints) -> Genotypes:
+    file = files.TextFile(path)
+
     def lines() -> digits.Lines:
-        return digits.lines_of(path, 2, is_header=lambda fields: not fields[1:2] or not fields[1].isdecimal())
+        return digits.lines_of(file, 2, is_header=lambda fields: not fields[1:2] or not fields[1].isdecimal())
 
     beside = [own for own in (_own_listing(path), path.with_name("snp_info.txt")) if own.exists()]
     listing = hints.map or next(iter(beside), None)

@@ -74,10 +74,11 @@ class _Names:
 
 
 def read_final_report(path: Path, hints: Hints) -> Genotypes:
-    with files.open_text(path) as stream:
+    file = files.TextFile(path)
+    with file.open() as stream:
         head = [own[:200] for own in islice(stream, _HEADER_LINES)]
     data_line = next((k for k, own in enumerate(head, 1) if own.lstrip('" ').startswith("[Data]")), 0)
-    grid = Grid.open(path, data_line)
+    grid = Grid.open(file, data_line)
     plain = [squeezed(own) for own in grid.headings]
     is_long = "snpname" in plain and any(own.startswith(("allele", "sampleid")) for own in plain)
     genotypes = (_read_long if is_long else _read_matrix)(grid, hints)
@@ -113,7 +114,7 @@ def _columns(grid: Grid, hints: Hints) -> list[int]:
 def _chunks(grid: Grid, columns: list[int]) -> Iterator[_Chunk]:
     slots, line = np.full(len(grid.headings), -1), grid.header_line + 1
     slots[columns] = np.arange(len(columns))
-    with files.open_text(grid.path) as stream, progress.bar(f"Reading {grid.path.name}, line") as advance:
+    with grid.file.open() as stream, progress.bar(f"Reading {grid.path.name}, line") as advance:
         for _ in range(grid.header_line):
             stream.readline()
         while text := (stream.read(_CHUNK_CHARACTERS) + stream.readline()).encode():

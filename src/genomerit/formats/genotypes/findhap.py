@@ -11,7 +11,7 @@ from genomerit.compute.packed import MISSING
 from genomerit.data.collector import Collector, in_blocks
 from genomerit.data.genotypes import Genotypes
 from genomerit.errors import InputError, some
-from genomerit.formats import tables
+from genomerit.formats import files, tables
 from genomerit.formats.genotypes import digits, maps
 from genomerit.formats.genotypes.hints import NO_HINTS, Hints
 
@@ -31,8 +31,9 @@ def read_findhap(path: Path, hints: Hints = NO_HINTS) -> Genotypes:
     if not (listing := hints.map or path.with_name(MAP)).exists():
         raise InputError(f"{path} needs findhap's {MAP}. Put it in the same folder, or name it with --map.")
     chips = digits.Chips.read(listing, name=0, chromosome=1, position=4, first_chip=6)
+    file = files.TextFile(path)
     count = len(chips.markers)
-    numbers, width = digits.survey(digits.lines_of(path, 3))
+    numbers, width = digits.survey(digits.lines_of(file, 3))
     phased = width == 2 * count
 
     def codes_of(line: digits.Line) -> Array:
@@ -46,7 +47,7 @@ def read_findhap(path: Path, hints: Hints = NO_HINTS) -> Genotypes:
         return chips.spread(line, line.lead[1], line.decoded(_CALLS, "findhap"), MISSING)
 
     collector = Collector(len(numbers), count, str(path))
-    for rows, block in in_blocks(map(codes_of, digits.lines_of(path, 3))):
+    for rows, block in in_blocks(map(codes_of, digits.lines_of(file, 3))):
         (collector.put_haplotypes if phased else collector.put_codes)(0, rows, block)
     genotypes = Genotypes.collected(_ids(numbers, path), chips.markers, collector)
     return maps.with_map(genotypes, path.with_name(MARKERS)) if path.with_name(MARKERS).exists() else genotypes

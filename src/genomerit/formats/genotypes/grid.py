@@ -12,11 +12,13 @@ from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
+import pandas as pd
 
 from genomerit import progress
 from genomerit.compute import executor
 from genomerit.compute.arrays import Array, Mask
 from genomerit.data.collector import block_rows
+from genomerit.data.table import Table
 from genomerit.errors import InputError
 from genomerit.formats import files, layout
 from genomerit.formats.genotypes.cell_scanner import UNREAD, scan_lines
@@ -40,7 +42,7 @@ class Spelling:
 
 @dataclass(frozen=True, eq=False)
 class Grid:
-    path: Path
+    file: files.TextFile
     delimiter: str
     header_line: int
     """0 if there is no header."""
@@ -52,9 +54,11 @@ class Grid:
     """A line holds a marker's calls, not an individual's."""
 
     @classmethod
-    def open(cls, path: Path, after_line: int = 0) -> Self:
+    def open(cls, source: Path | files.TextFile, after_line: int = 0) -> Self:
         """Find the delimiter, and the header under any titles and comments."""
-        with files.open_text(path) as stream:
+        file = source if isinstance(source, files.TextFile) else files.TextFile(source)
+        path = file.path
+        with file.open() as stream:
             delimiter, sample, _ = layout.sniff(islice(stream, after_line, None))
         for number, line in enumerate(sample, after_line + 1):
             if re.fullmatch(r"\d{40}", line.rstrip()[-40:]):
@@ -69,9 +73,13 @@ class Grid:
             raise InputError(f"{path} is not a genotype table: it needs a header, then a name and calls on each line.")
         headings = layout.headings_over(rows[header][1], body)
         headings = list(dropwhile(lambda own: not own, reversed(headings)))[::-1]
-        return cls(path, delimiter, rows[header][0], layout.tidied(headings).tolist(), 1, [own for _, own in body])
+        return cls(file, delimiter, rows[header][0], layout.tidied(headings).tolist(), 1, [own for _, own in body])
 
     @property
+    def path(self) -> Path:
+        return self.file.path
+
+    @cached_property
     def names(self) -> list[str]:
         """The headings over the calls."""
         return self.headings[self.lead :]
@@ -86,7 +94,7 @@ class Grid:
         quoted = re.compile(rf' *(?:"((?:[^"]|"")*)" *|([^{mark}\n]*))(?:{mark}|$)' * lead)
         anything = re.compile(rf'[^{mark}\s"]')
         places, leads, size, characters = list[int](), list[str](), 0, 0
-        with files.open_text(self.path) as stream:
+        with self.file.open() as stream:
             for number, line in enumerate(islice(stream, self.header_line, None), self.header_line + 1):
                 plain, characters = line.isascii(), characters + len(line)
                 size += len(line) if plain else len(line.encode())
@@ -115,6 +123,11 @@ class Grid:
         places, cells = self._outline
         return places[:, 0], layout.tidied(cells).reshape(-1, self.lead)
 
+    def lead_table(self) -> Table:
+        """Headings that are empty or repeated get their column's number."""
+        (lines, cells), headings = self.leads, layout.distinct(self.headings[: self.lead])
+        return Table(pd.DataFrame(cells, columns=headings, dtype=object), lines, str(self.path))
+
     def place(self, row: int, column: int) -> str:
         kind = "individual" if self.by_marker else "marker"
         return f"{self.path}, line {self.leads[0][row]}, {kind} {self.names[column]!r}"
@@ -128,7 +141,7 @@ class Grid:
     def blocks(self, spelling: Spelling) -> Iterator[tuple[int, Array]]:
         """The meanings of a few lines' calls at a time, with the number of the first of those rows."""
         places, scanner, size, characters = self._outline[0], _Scanner(self, spelling), 0, 0
-        with files.open_text(self.path) as stream, progress.bar(f"Reading {self.path.name}", len(places)) as advance:
+        with self.file.open() as stream, progress.bar(f"Reading {self.path.name}", len(places)) as advance:
             for _ in range(self.header_line):
                 stream.readline()
             for rows in executor.spans(len(places), block_rows(len(self.names))):

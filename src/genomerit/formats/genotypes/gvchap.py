@@ -12,6 +12,7 @@ from genomerit.data.collector import Collector, in_blocks
 from genomerit.data.genotypes import Genotypes
 from genomerit.data.markers import by_chromosome, marker_table, numbered_markers
 from genomerit.errors import InputError
+from genomerit.formats import files
 from genomerit.formats.genotypes import counts, digits, letters, maps, table, writing
 from genomerit.formats.genotypes.grid import Grid
 from genomerit.formats.genotypes.hints import NO_HINTS, Hints
@@ -20,7 +21,7 @@ MAP = "map.txt"
 
 
 def _other_whole_numbers_missing(values: Array) -> Array:
-    values[((values < 0) | (values > 2)) & (np.rint(values) == values)] = np.nan
+    np.copyto(values, np.nan, where=((values < 0) | (values > 2)) & (np.rint(values) == values))
     return values
 
 
@@ -32,12 +33,13 @@ def read_gvchap(path: Path, hints: Hints = NO_HINTS) -> Genotypes:
 
 def read_phased(path: Path, hints: Hints = NO_HINTS) -> Genotypes:
     """An ID, then each marker's two alleles of one character each, with or without blanks. The header is optional."""
-    first, *rest = (line.digits.split() for line in islice(digits.lines_of(path, 1), 2))
+    file = files.TextFile(path)
+    first, *rest = (line.digits.split() for line in islice(digits.lines_of(file, 1), 2))
     has_header = bool(rest) and [len(own) for own in first] != [len(own) for own in rest[0]]
     has_header &= any(re.search(r"[^\dACGTBDIN.?-]|\D\d", own) for own in first)
 
     def lines() -> digits.Lines:
-        listed = islice(digits.lines_of(path, 1), has_header, None)
+        listed = islice(digits.lines_of(file, 1), has_header, None)
         return (replace(line, digits="".join(line.digits.split())) for line in listed)
 
     ids, width = digits.survey(lines())

@@ -5,6 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 
 from genomerit import progress
 from genomerit.data.collector import Collector
@@ -31,7 +32,8 @@ def read_hapmap(path: Path, hints: Hints) -> Genotypes:
     )
     # '-' is a deletion only where the marker lists it, and TASSEL writes '0' for its heterozygote.
     spelling = replace(alleles.calls, meaning=lambda cell: alleles.call("+-" if cell == "0" else cell))
-    gapless, several = np.array(["-" not in own for own in grid.leads[1][:, 1]]), np.zeros(len(markers), np.bool_)
+    which, lists = pd.factorize(grid.leads[1][:, 1])
+    gapless, several = np.array(["-" not in own for own in lists])[which], np.zeros(len(markers), np.bool_)
     for start, pairs in grid.blocks(spelling):
         own = np.arange(start, start + len(pairs))
         if "-" in alleles.names:
@@ -39,8 +41,8 @@ def read_hapmap(path: Path, hints: Hints) -> Genotypes:
         copies = alleles.copies(pairs, own[:, None])
         several[own] = copies.max(axis=1).max(axis=1) == letters.THIRD
         collector.put_codes(start, 0, letters.calls_of(copies).T)
-    listed = np.array([own if len(own := text.split("/")) == 2 else ["", ""] for text in grid.leads[1][:, 1]], object)
-    listed[listed == "N"] = ""
+    listed = np.array([own if len(own := text.split("/")) == 2 else ["", ""] for text in lists], object)
+    listed = np.where(listed == "N", "", listed)[which]
     genotypes = Genotypes.collected(ids, markers, collector)
     genotypes = alleles.named(genotypes, markers.assign(allele=listed[:, 1], other_allele=listed[:, 0]))
     progress.drop("markers", "more than two alleles", markers["marker"][several])

@@ -14,7 +14,7 @@ from genomerit.data.markers import COLUMNS, completed_alleles, is_numbered, mark
 from genomerit.data.table import Table
 from genomerit.errors import InputError, some
 from genomerit.formats import tables
-from genomerit.formats.layout import squeezed
+from genomerit.formats.layout import distinct, squeezed
 
 _HEADINGS = {
     "marker": "marker|markers|markername|markerid|snp|snps|snpid|snpname|rs|rsid|name|locus|variant|id",
@@ -77,18 +77,13 @@ def _names_come_first(table: Table) -> bool:
     return first.nunique() > second.nunique() and not second.eq(".").any()
 
 
-def distinct(headings: list[str]) -> list[str]:
-    return [own if own and headings.count(own) == 1 else f"{own} {k + 1}".strip() for k, own in enumerate(headings)]
-
-
 def markers_of(table: Table, roles: dict[str, int]) -> pd.DataFrame:
     """The marker table in these columns of a user's table."""
     names = {role: table.names[k] for role, k in roles.items()}
     columns = {role: (table.levels if role == "chromosome" else table.text)(name) for role, name in names.items()}
     if "chromosome" in names:  # a spreadsheet may have taken the labels for numbers
-        labels = columns["chromosome"]
-        plain = {own: re.sub(r"^(\d+)[.,]0+$", r"\1", own) for own in set(labels)}
-        columns["chromosome"] = np.array([plain[own] for own in labels], object)
+        which, labels = pd.factorize(columns["chromosome"])
+        columns["chromosome"] = np.array([re.sub(r"^(\d+)[.,]0+$", r"\1", own) for own in labels], object)[which]
     if "position" in names:
         positions = columns["position"] = table.numbers(names["position"])
         wrong = (positions % 1 > 0) | (abs(positions) > 2**53)

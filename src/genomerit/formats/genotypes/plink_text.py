@@ -1,4 +1,4 @@
-"""PLINK's text files: ped, with two alleles a marker, and raw, with counts. Both start with a fam's columns."""
+"""PLINK's text files: ped and tped, with two alleles a call, and raw, with counts."""
 
 import re
 from dataclasses import replace
@@ -16,6 +16,8 @@ from genomerit.formats.genotypes.grid import Grid, Spelling
 from genomerit.formats.genotypes.hints import Hints
 
 _LEAD = ["FID", "IID", "PAT", "MAT", "SEX", "PHENOTYPE"]
+_TPED_LEAD = ["chromosome", "marker", "cM", "position"]
+_NO_ALLELE = ("0", "N", ".")
 _RAW_NAME = re.compile(r"(.*)_([^_(]+)(?:\(/(.*)\))?")
 
 
@@ -23,15 +25,16 @@ def _ids(grid: Grid) -> list[str]:
     return bed.individual_ids(list(grid.leads[1][:, 0]), list(grid.leads[1][:, 1]), grid.path)
 
 
-def map_of(ped: Path) -> Path:
-    return (ped.with_suffix("") if ped.suffix == ".gz" else ped).with_suffix(".map")
+def companion_of(path: Path, suffix: str) -> Path:
+    return (path.with_suffix("") if path.suffix == ".gz" else path).with_suffix(suffix)
 
 
 def read_ped(path: Path, hints: Hints) -> Genotypes:
-    if not (listing := hints.map or map_of(path)).exists():
+    if not (listing := hints.map or companion_of(path, ".map")).exists():
         raise InputError(f"{path} needs its map, but there is no {listing}. Name it with --map.")
     markers = maps.read_map(listing)
-    with files.open_text(path) as stream:
+    file = files.TextFile(path)
+    with file.open() as stream:
         first = next((line.split() for line in stream if line.strip() and line[0] != "#"), [])[len(_LEAD) :]
     compound = len(first) == len(markers) and all(len(own) == 2 for own in first)
     if not compound and len(first) != 2 * len(markers):
@@ -39,14 +42,14 @@ def read_ped(path: Path, hints: Hints) -> Genotypes:
             f"{path} has {len(first):,} alleles on its first line, but the {len(markers):,} markers of {listing} "
             f"need {2 * len(markers):,}. Give the map that was written with it."
         )
-    cells, alleles = 1 if compound else 2, letters.Alleles(len(markers), hints.missing_calls, ("0", "N", "."))
+    cells, alleles = 1 if compound else 2, letters.Alleles(len(markers), hints.missing_calls, _NO_ALLELE)
 
     def meaning(cell: str) -> float:
         if not compound:
             return alleles.allele(cell)
         return float(letters.paired(*map(alleles.allele, cell))) if len(cell) == 2 else np.inf
 
-    grid = Grid(path, layout.BLANKS, 0, [*_LEAD, *markers["marker"].repeat(cells)], len(_LEAD))
+    grid = Grid(file, layout.BLANKS, 0, [*_LEAD, *np.repeat(np.asarray(markers["marker"]), cells)], len(_LEAD))
     return letters.read_letters(grid, _ids(grid), markers, alleles, Spelling(meaning, "an allele"), cells)
 
 
@@ -54,7 +57,16 @@ def write_ped(genotypes: Genotypes, path: Path) -> None:
     writing.write_calls(
         path, None, bed.fam_lines(genotypes), genotypes, *letters.spellings(genotypes, " {} {}", "0", r"\S+")
     )
-    bed.write_bim(genotypes.markers, map_of(path), columns=4)
+    bed.write_bim(genotypes.markers, companion_of(path, ".map"), columns=4)
+
+
+def read_tped(path: Path, hints: Hints) -> Genotypes:
+    ids = bed.read_fam(companion_of(path, ".tfam"))
+    headings = [*_TPED_LEAD, *ids.repeat(2)]
+    grid = Grid(files.TextFile(path), layout.BLANKS, 0, headings, len(_TPED_LEAD), by_marker=True)
+    markers = maps.markers_of(grid.lead_table(), maps.roles_of(_TPED_LEAD))
+    alleles = letters.Alleles(len(markers), hints.missing_calls, _NO_ALLELE)
+    return letters.read_letters(grid, ids, markers, alleles, Spelling(alleles.allele, "an allele"), cells=2)
 
 
 def read_raw(path: Path, hints: Hints) -> Genotypes:

@@ -6,6 +6,7 @@ from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 
 from genomerit import progress
@@ -60,6 +61,7 @@ class Format:
 FORMATS = {
     "bed": Format(bed.read_bed, bed.write_bed, (".bed",), (".bim", ".fam"), sorted=True),
     "ped": Format(plink_text.read_ped, plink_text.write_ped, (".ped", ".ped.gz"), reads_map=True, sorted=True),
+    "tped": Format(plink_text.read_tped, suffixes=(".tped", ".tped.gz")),
     "raw": Format(
         plink_text.read_raw, plink_text.write_raw, (".raw", ".raw.gz"), signature=rb"#?FID\sIID\sPAT\s", dosages=(2,)
     ),
@@ -108,7 +110,20 @@ FORMATS = {
         not_in_markers=_BREAKS,
     ),
 }
-_NOT_GENOTYPES = (".tbi", ".csi", ".log", ".map", ".bim", ".fam", ".pvar", ".psam", ".snp_info", ".concordance.csv")
+_LISTINGS = {".ped": ".map", ".tped": ".tfam"}
+_NOT_GENOTYPES = (
+    ".tbi",
+    ".csi",
+    ".log",
+    ".map",
+    ".bim",
+    ".fam",
+    ".tfam",
+    ".pvar",
+    ".psam",
+    ".snp_info",
+    ".concordance.csv",
+)
 
 
 def _named(name: str) -> Format:
@@ -159,7 +174,10 @@ def files_of(pattern: str | Path) -> list[Path]:
     found = []
     for path in _paths(str(pattern)):
         own = _by_suffix(path)
-        found += [path, maps.beside(path), plink_text.map_of(path) if own is FORMATS["ped"] else path]
+        found += [path, maps.beside(path)]
+        found += (
+            [plink_text.companion_of(path, _LISTINGS[own.suffixes[0]])] if own and own.suffixes[0] in _LISTINGS else []
+        )
         found += [*(path.iterdir() if path.is_dir() else ())]
         found += [path.with_suffix(suffix) for suffix in (own.suffixes[0], *own.companions)] if own else []
     return found
@@ -223,10 +241,10 @@ def write_genotype_files(
     name = format_to_write(path, format_name)
     own = FORMATS[name]
     texts = {"ID": (genotypes.ids, own.not_in_ids)}
-    texts |= {kind: (genotypes.markers[kind].unique(), own.not_in_markers) for kind in ("marker", "chromosome")}
+    texts |= {kind: (np.asarray(genotypes.markers[kind]), own.not_in_markers) for kind in ("marker", "chromosome")}
     for kind, (listed, pattern) in texts.items():
         if re.search(pattern, "".join(listed)):
-            unfit = some([text for text in listed if re.search(pattern, text)])
+            unfit = some([text for text in dict.fromkeys(listed) if re.search(pattern, text)])
             raise InputError(
                 f"The {name} format cannot hold the {kind} {unfit}, whose blanks would split it. "
                 "Rename it, or write a table (.csv)."

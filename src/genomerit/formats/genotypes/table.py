@@ -14,7 +14,7 @@ from genomerit import progress
 from genomerit.compute.arrays import Array
 from genomerit.data.genotypes import Genotypes
 from genomerit.data.markers import marker_table
-from genomerit.data.table import MISSING_WORDS, Table
+from genomerit.data.table import MISSING_WORDS
 from genomerit.errors import InputError
 from genomerit.formats import tables
 from genomerit.formats.genotypes import counts, letters, maps, writing
@@ -91,6 +91,10 @@ def _has_numbers(grid: Grid) -> bool:
     return any(row[-1][-1:].isdecimal() for row in grid.sample)
 
 
+def _has_fractions(cells: Array) -> bool:
+    return any(re.fullmatch(r"\d*[.,]\d*[1-9]\d*", own) for own in cells if not own.isdecimal())
+
+
 def _shares(names: Collection[str], known: Collection[str]) -> bool:
     return not set(names).isdisjoint(known)
 
@@ -118,7 +122,7 @@ def labels_of(grid: Grid) -> tuple[Array, pd.DataFrame]:
         raise InputError(f"{grid.path}, line {grid.header_line}: column {column:,} has no heading. Give it one.")
     if not grid.headings[0] and squeezed(grid.names[0]) in ID_HEADINGS:
         raise InputError(f"{grid.path}, line {grid.header_line}: the header is a name short of the lines under it.")
-    (lines, cells), headings = grid.leads, grid.headings[: grid.lead]
+    cells, headings = grid.leads[1], grid.headings[: grid.lead]
     if len(cells) > 1 and all(re.fullmatch(r"[012][.,]\d+", own) for own in cells[:, 0]):
         raise InputError(f"The first column of {grid.path} holds dosages, not names. Add a column of IDs before it.")
     if not grid.by_marker:
@@ -128,11 +132,10 @@ def labels_of(grid: Grid) -> tuple[Array, pd.DataFrame]:
     roles = maps.roles_of(headings)
     if 0 not in roles.values():
         roles = {"marker": 0} | roles
-    if "position" in roles and any(re.fullmatch(r"\d*[.,]\d*[1-9]\d*", own) for own in cells[:, roles["position"]]):
+    if "position" in roles and _has_fractions(cells[:, roles["position"]]):
         progress.warn(f"The positions in {grid.path} are not whole base pairs, so they are not used.")
         del roles["position"]
-    table = Table(pd.DataFrame(cells, columns=maps.distinct(headings), dtype=object), lines, str(grid.path))
-    return np.array(grid.names, object), maps.markers_of(table, roles)
+    return np.array(grid.names, object), maps.markers_of(grid.lead_table(), roles)
 
 
 def write_genotype_table(genotypes: Genotypes, path: Path) -> None:

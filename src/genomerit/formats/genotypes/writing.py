@@ -10,7 +10,7 @@ import numpy as np
 
 from genomerit.compute import executor
 from genomerit.compute.arrays import Array, Indexes, offsets_of
-from genomerit.compute.jit import kernel
+from genomerit.compute.jit import helper, kernel
 from genomerit.compute.packed import MISSING, PER_WORD
 from genomerit.data.collector import BLOCK_CALLS
 from genomerit.data.genotypes import Genotypes
@@ -53,41 +53,58 @@ class Cells:
         return type(self)(self.spellings + other.spellings, codes.reshape(len(codes), -1))
 
 
+@helper
+def _copy(source: Array, offsets: Array, number: int, out: Array, at: np.uint64) -> np.uint64:
+    start, size = offsets[number], offsets[number + 1] - offsets[number]
+    for k in range(0, size, _STEP):
+        out[at + np.uint64(k)] = source[start + k]
+    return at + np.uint64(size)
+
+
 @kernel
-def _spell(codes: Array, firsts: Array, texts: Array, offsets: Array, leads: Array, starts: Array, out: Array) -> int:
-    """Element k of `texts`, `leads` and `out` is the 8 bytes from byte k on. There is one more lead than rows."""
-    at = np.uint64(0)
-    for row in range(len(codes) + 1):
-        for k in range(0, starts[row + 1] - starts[row], _STEP):
-            out[at + np.uint64(k)] = leads[starts[row] + np.uint64(k)]
-        at += starts[row + 1] - starts[row]
-        for column in range(codes.shape[1] if row < len(codes) else 0):
-            cell = np.uint64(codes[row, column]) + np.uint64(firsts[row, column])
-            start = offsets[cell]
-            out[at], size = texts[start], offsets[cell + np.uint64(1)] - start
-            if size > np.uint64(_STEP):
-                for k in range(_STEP, size, _STEP):
-                    out[at + np.uint64(k)] = texts[start + np.uint64(k)]
-            at += size
-    return int(at)
+def _spell(
+    codes: Array, firsts: Array, short: Array, texts: Array, offsets: Array, leads: Array, starts: Array, out: Array
+) -> int:
+    """Element k of `texts`, `leads` and `out` is the 8 bytes from byte k on. There is one more lead than rows.
 
-
-def _overlapping(data: Array) -> Array:
-    return np.ndarray(len(data) - _STEP + 1, np.uint64, data.data, strides=(1,))
+    `short` is empty, or holds each text with its length in the last byte. Four are then loaded before any is stored,
+    since a processor may make a load wait for the address of every store before it.
+    """
+    at, last = np.uint64(0), np.uint64(8 * (_STEP - 1))
+    fours = codes.shape[1] // 4 if len(short) else 0
+    for row in range(len(codes)):
+        at, own, first = _copy(leads, starts, row, out, at), codes[row], firsts[row]
+        for k in range(fours):
+            a = short[np.uint64(own[4 * k] + first[4 * k])]
+            b = short[np.uint64(own[4 * k + 1] + first[4 * k + 1])]
+            c = short[np.uint64(own[4 * k + 2] + first[4 * k + 2])]
+            d = short[np.uint64(own[4 * k + 3] + first[4 * k + 3])]
+            out[at], at = a, at + (a >> last)
+            out[at], at = b, at + (b >> last)
+            out[at], at = c, at + (c >> last)
+            out[at], at = d, at + (d >> last)
+        for k in range(4 * fours, len(own)):
+            at = _copy(texts, offsets, own[k] + first[k], out, at)
+    return int(_copy(leads, starts, len(codes), out, at))
 
 
 def lines(leads: Iterable[bytes], cells: Cells, end: bytes = b"\n") -> memoryview:
     first, *rest = leads
     between, spellings = Texts.of([first, *(end + own for own in rest), end]), cells.spellings
-    firsts, sizes = np.broadcast_to(cells.firsts, cells.codes.shape), np.diff(spellings.offsets)
-    room = firsts.size * sizes.max() if sizes.max() <= _STEP else sizes[cells.codes + firsts].sum()
-    out = np.empty(room + len(between.data) + _STEP, np.uint8)
-    assert len(rest) + 1 == len(firsts)
-    used = _spell(
-        cells.codes, firsts, _overlapping(spellings.data), spellings.offsets.view(np.uintp),
-        _overlapping(between.data), between.offsets.view(np.uintp), _overlapping(out),
-    )  # fmt: skip
-    return out[:used].data
+    firsts, sizes = np.broadcast_to(cells.firsts, (len(rest) + 1, cells.codes.shape[1])), np.diff(spellings.offsets)
+    assert firsts.shape == cells.codes.shape  # the kernel does not check
+    if sizes.max() < _STEP:
+        short = _steps(spellings.data)[spellings.offsets[:-1]]
+        short.view(np.uint8)[_STEP - 1 :: _STEP], room = sizes, firsts.size * sizes.max()
+    else:
+        short, room = np.empty(0, np.uint64), sizes[cells.codes + firsts].sum()
+    out = np.empty(room + len(between.data), np.uint8)
+    texts = _steps(spellings.data), spellings.offsets, _steps(between.data), between.offsets
+    return out[: _spell(cells.codes, firsts, short, *texts, _steps(out))].data
+
+
+def _steps(data: Array) -> Array:
+    return np.ndarray(len(data) - _STEP + 1, np.uint64, data.data, strides=(1,))
 
 
 def write_pieces(
