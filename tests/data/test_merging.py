@@ -9,6 +9,7 @@ import samples
 from numpy.testing import assert_allclose, assert_array_equal
 
 import genomerit as gm
+from genomerit.data import collector
 from genomerit.data.alignment import Alignment
 from genomerit.data.markers import marker_table
 
@@ -88,6 +89,27 @@ def test_two_files_phases_are_joined_only_across_chromosomes(phased):
     merged = gm.convert([whole.take_markers(own) for own in np.split(np.arange(120), [50, 60])]).genotypes
     assert_array_equal(merged.dosages(), whole.dosages())
     assert (merged.unphased_counts() == (whole.dosages() == 1).sum(axis=0) * (np.arange(120) // 10 == 5)).all()
+
+
+@pytest.mark.parametrize("fractions", [False, True])
+def test_overlapping_batches_against_one_call_at_a_time(fractions, monkeypatch):
+    monkeypatch.setattr(collector, "BLOCK_CALLS", 200)
+    rng, table = np.random.default_rng(0), samples.marker_map(70)
+    truth, parts, expected, disputed = samples.alleles(12, 70).sum(axis=2), [], {}, set()
+    for _ in range(5):
+        rows, columns = rng.permutation(12)[:7], rng.permutation(70)[:45]
+        own = truth[np.ix_(rows, columns)].astype(float)
+        own = np.where(rng.random(own.shape) < 0.05, rng.integers(3, size=own.shape), own)
+        own = abs(own - 0.125 * fractions * rng.integers(3, size=own.shape))
+        own[rng.random(own.shape) < 0.2] = np.nan
+        parts.append(samples.genotypes(own, table.iloc[columns], rows))
+        for i, j in np.argwhere(~np.isnan(own)):
+            key = str(rows[i]), table["marker"][columns[j]]
+            disputed |= {key} if abs(expected.setdefault(key, own[i, j]) - own[i, j]) > 0.5 else set()
+    merged = gm.convert(parts, quiet=True).genotypes
+    found = pd.DataFrame(merged.dosages(), merged.ids, merged.markers["marker"]).stack().dropna()
+    assert disputed
+    assert found.to_dict() == {key: value for key, value in expected.items() if key not in disputed}
 
 
 def test_single_samples_name_only_the_alleles_that_they_carry(tmp_path):

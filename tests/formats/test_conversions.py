@@ -30,7 +30,7 @@ NAMES = {
     "table": "herd.csv",
 }
 UNPROVABLE = ("blupf90", "findhap", "gvchap")
-LIBRARIES = {"pgen": "pgenlib", "bcf": "cyvcf2"}
+LIBRARIES = {"pgen": "pgenlib"}
 
 
 def written(genotypes, name, folder, **options):
@@ -98,11 +98,7 @@ def test_fractional_dosages(name, decimals, tmp_path, monkeypatch):
     dosages = mixed_herd(21, 40).dosages()
     dosages[8:, 20:] = abs(dosages - np.random.default_rng(0).uniform(0, 0.6, dosages.shape))[8:, 20:].round(decimals)
     read = written(samples.genotypes(dosages), name, tmp_path)()
-    stored_exactly = decimals == 3 or name in (
-        "raw",
-        "vcf",
-        "table",
-    )  # pgen has steps of 1/16,384, and BCF prints 6 digits
+    stored_exactly = decimals == 3 or name != "pgen"  # which has steps of 1/16,384
     assert_allclose(read.dosages(), dosages, atol=2e-7 if stored_exactly else 1e-4, rtol=0)
 
 
@@ -131,7 +127,8 @@ def test_plink2_reads_ours_and_we_read_its(name, flag, tmp_path):
     written(herd.take_markers(np.random.default_rng(0).permutation(70)), name, tmp_path)
     source = (flag, "herd" if flag.endswith("file") else NAMES[name], "--out", "theirs")
     plink2(*source, "--make-pgen", "vzs", "--export", "A", "Av", "ped", folder=tmp_path)
-    for suffix in ("raw", "traw", "ped", "pgen"):
+    plink2(*source, "--export", "tped", "bcf", folder=tmp_path)
+    for suffix in ("raw", "traw", "ped", "tped", "bcf", "pgen"):
         pytest.importorskip(LIBRARIES.get(suffix, "numpy"))
         read = gm.read_genotypes(tmp_path / f"theirs.{suffix}")
         assert_array_equal(copies_of(read, herd.markers), herd.dosages())
@@ -154,6 +151,27 @@ def test_several_alleles_and_dosages_in_plink2s_pgen(tmp_path):
         pd.testing.assert_frame_equal(ours.markers, theirs.markers)
         assert_array_equal(ours.dosages(), theirs.dosages())
         assert_array_equal(ours.phase.words, theirs.phase.words)
+
+
+@pytest.mark.parametrize("call", ["0/1", "0|1"])
+def test_a_pgens_only_fraction_is_found_in_a_late_header_block(call, tmp_path):
+    pytest.importorskip("pgenlib")
+    lines = ["##fileformat=VCFv4.2", '##FORMAT=<ID=DS,Number=A,Type=Float,Description="">']
+    lines += ["#CHROM POS ID REF ALT QUAL FILTER INFO FORMAT a b"]
+    lines += [f"1 {k + 1} m{k} A C . . . GT {call} 1/1" for k in range(66_000)]
+    lines += ["1 70000 last A C . . . GT:DS 0/1:0.95 0/0:0", ""]
+    (tmp_path / "herd.vcf").write_text("\n".join(lines).replace(" ", "\t"))
+    plink2("--vcf", "herd.vcf", "dosage=DS", "--make-pgen", "--out", "herd", folder=tmp_path)
+    assert_array_equal(gm.read_genotypes(tmp_path / "herd.pgen").dosages()[:, -2:], [[1, 0.95], [2, 0]])
+
+
+def test_long_alleles_are_spelt_whole(tmp_path):
+    alleles = ["T" * k for k in range(1, 28, 3)]
+    herd = samples.genotypes(samples.alleles(6, 9, 0.1), samples.marker_map(9).assign(allele=alleles, other_allele="A"))
+    written(herd, "ped", tmp_path)
+    for line, calls in zip((tmp_path / "herd.ped").read_text().splitlines(), herd.calls.codes().T, strict=True):
+        pairs = [["A A", f"A {own}", f"{own} {own}", "0 0"][call] for own, call in zip(alleles, calls, strict=True)]
+        assert line.split(" ", 6)[6] == " ".join(pairs)
 
 
 @pytest.mark.parametrize("name", NAMES)

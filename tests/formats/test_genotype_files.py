@@ -12,7 +12,10 @@ from numpy.testing import assert_array_equal
 import genomerit as gm
 from genomerit.formats import bgzf
 from genomerit.formats.genotypes import vcf
+from genomerit.formats.genotypes.bcf import read_bcf
 from genomerit.formats.genotypes.bed import write_bed
+from genomerit.formats.genotypes.hints import NO_HINTS
+from genomerit.formats.genotypes.plink_lists import Listing, read_bim
 from genomerit.formats.genotypes.vcf import write_vcf
 
 SIZES = [(1, 1), (3, 17), (4, 16), (5, 4100), (66, 33)]
@@ -60,6 +63,106 @@ def test_vcf_against_cyvcf2(tmp_path):
     write_vcf(samples.genotypes(phased), path := tmp_path / "herd.vcf")
     theirs = np.array([record.genotype.array()[:, :2] for record in cyvcf2.VCF(str(path))]).swapaxes(0, 1)
     assert_array_equal(np.where(theirs < 0, np.nan, theirs), phased)
+
+
+def through_htslib(source, target, mode):
+    cyvcf2 = pytest.importorskip("cyvcf2")
+    reader = cyvcf2.VCF(str(source))
+    writer = cyvcf2.Writer(str(target), reader, mode=mode)
+    for record in reader:
+        writer.write_record(record)
+    writer.close()
+    return target
+
+
+def assert_same_in_all(one, other):
+    assert_same(one, other)
+    assert_array_equal(one.dosages(), other.dosages())
+    assert_array_equal(one.full_phase().words, other.full_phase().words)
+    assert (one.ploidy, one.amounts and one.amounts.called) == (other.ploidy, other.amounts and other.amounts.called)
+
+
+BCF_RECORDS = {
+    "calls": [
+        ("G", "GT 0/1 1|0 0|1"),
+        ("G", "GT:DP 1|1:1200 ./.:. 1|0"),
+        ("G", "GT 1 0 ."),
+        ("G", "GT 1 0|1 ."),
+        ("G", "GT 0/. .|1 1/1"),
+        (f"C,{'T' * 300}", "GT 1|2 2|2 0|1"),
+        (",".join("C" * k for k in range(1, 71)), "GT 70|1 0/64 ."),
+        (".", "GT 0/0 0/0 ./."),
+    ],
+    "dosages": [
+        ("G", "GT:DS 0|1:0.9 1:0.8 0/0:."),
+        ("C,T", "GT:DP:DS 1/2:9:1,.75 0/0:9:0,0 ./."),
+        ("G", "DS 0.25 . 2"),
+    ],
+    "tetraploid": [("G", "GT . 0/0/0/1 1|1|1|0"), ("G", "GT 1/1/1/1 0/./1/1 1")],
+    "phase sets": [("G", "GT:PS 0|1:1 1|0:1 0|0:1")],
+}
+
+
+def bcf_file(tmp_path, records, mode="wb"):
+    """Beside the VCF that it was made from."""
+    text = (path := vcf_file(tmp_path, *records)).read_text()
+    about = "##contig=<ID=9>\n##contig=<ID=1,length=99>\n"
+    about += '##INFO=<ID=DP,Number=1,Type=Integer,Description="a,ID=GT,IDX=7">\n'
+    for name, number, kind in (("DP", 1, "Integer"), ("DS", "A", "Float"), ("GT", 1, "String"), ("PS", 1, "Integer")):
+        about += f'##FORMAT=<ID={name},Number={number},Type={kind},Description="">\n'
+    path.write_text(text.replace("#CHROM", f"{about}#CHROM"))
+    return through_htslib(path, tmp_path / "herd.bcf", mode)
+
+
+@pytest.mark.parametrize("mode", ["wb", "wbu"])
+@pytest.mark.parametrize("records", BCF_RECORDS.values(), ids=BCF_RECORDS)
+def test_a_bcf_means_what_its_vcf_does(records, mode, tmp_path, monkeypatch):
+    monkeypatch.setattr(vcf, "_CHUNK_BYTES", 50)
+    herd = gm.read_genotypes(bcf_file(tmp_path, records, mode))
+    assert_same_in_all(herd, gm.read_genotypes(tmp_path / "herd.vcf"))
+    for name in ("ours.bcf", "ours.vcf"):
+        gm.convert(herd, out=tmp_path / name)
+    theirs = through_htslib(tmp_path / "ours.bcf", tmp_path / "theirs.vcf", "w")
+    assert_same_in_all(gm.read_genotypes(theirs), gm.read_genotypes(tmp_path / "ours.vcf"))
+
+
+@pytest.mark.parametrize(
+    ("record", "message"),
+    [
+        ("GT 0/1 0/2 0/0", "not listed"),
+        ("GT 0/1 0/0/1 0/0", "ploidy 2"),
+        ("DS 1 2.5 0", "'b'"),
+        ("DP 3 4 5", "neither"),
+    ],
+)
+def test_bad_bcf_records(record, message, tmp_path):
+    with pytest.raises(gm.InputError, match=f"record 2: at marker 'snp1'.*{message}"):
+        gm.read_genotypes(bcf_file(tmp_path, [("G", "GT 0/0 0/0 0/1"), ("G", record)]))
+
+
+def test_a_bcf_without_checksums_is_read_or_refused_whatever_byte_is_wrong(tmp_path):
+    whole = (path := bcf_file(tmp_path, BCF_RECORDS["dosages"][:2], "wbu")).read_bytes()
+    whole, refused = gzip.decompress(whole) if whole.startswith(b"\x1f") else whole, 0
+    for at in range(whole.index(b"\n\0") + 2, len(whole)):
+        path.write_bytes(whole[:at] + bytes([whole[at] ^ 0xF3]) + whole[at + 1 :])
+        try:
+            assert read_bcf(path, NO_HINTS).shape[0] == 3
+        except gm.InputError:
+            refused += 1
+    assert refused > 50
+
+
+def test_a_bim_as_people_and_programs_write_it(tmp_path):
+    text = '\n 01\t"a  0.5 1e+05 AT 0\r\n\nX b\u2028é 0 -3 A G \n01 c 0 123456789012 AT A'
+    (path := tmp_path / "herd.bim").write_bytes(text.encode())
+    expected = [['"a', "01", 100000, "AT", ""], ["b\u2028é", "X", 0, "A", "G"], ["c", "01", 123456789012, "AT", "A"]]
+    assert read_bim(path).to_numpy().tolist() == expected
+    Listing.read(path).write(tmp_path / "part.bim", np.array([False, True, True]))
+    assert read_bim(tmp_path / "part.bim").to_numpy().tolist() == expected[1:]
+    for fault, message in (("x", "line 5: the position '123456789012x'"), (" 7", "line 5: there are 7 columns")):
+        path.write_bytes(text.replace("9012", f"9012{fault}").encode())
+        with pytest.raises(gm.InputError, match=message):
+            read_bim(path)
 
 
 def test_every_kind_of_vcf_call(tmp_path):

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from typing import Protocol
+from typing import Any, Protocol
 
 import numpy as np
 import pandas as pd
@@ -131,11 +131,14 @@ class ByIndexes:
 
     def __init__(self, listed: pd.DataFrame) -> None:
         self._by_chromosome = dict(list(listed.groupby(listed["chromosome"].map(marker_map.chromosome_key))))
+        self._rows: tuple[pd.DataFrame | None, Mapping[Any, Any]] = None, {}  # of each chromosome of the last markers
 
     def runs(self, genotypes: Genotypes, chromosome: str, markers: Indexes) -> Iterator[Run]:
         if (listed := self._by_chromosome.get(marker_map.chromosome_key(chromosome))) is None:
             return
-        counted = np.flatnonzero(genotypes.markers["chromosome"] == chromosome)
+        if self._rows[0] is not genotypes.markers:
+            self._rows = genotypes.markers, genotypes.markers.groupby("chromosome").indices
+        counted = self._rows[1][chromosome]
         usable = np.isin(counted, markers)
         if np.any(np.diff(genotypes.markers["position"].to_numpy()[counted[usable]]) < 0):
             raise InputError(

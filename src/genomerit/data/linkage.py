@@ -4,19 +4,11 @@ import numpy as np
 
 from genomerit.compute import executor
 from genomerit.compute.arrays import Array, Floats, Indexes, ratio
-from genomerit.compute.jit import inline, kernel
+from genomerit.compute.elementary import bit_count
+from genomerit.compute.jit import kernel
 from genomerit.compute.packed import MISSING, Packed
 
 _MARKERS_A_PIECE = 1024
-
-
-@inline
-def _bit_count(word: np.uint64) -> np.uint64:
-    """The compiler knows this idiom, and uses the processor's instruction for it."""
-    word -= (word >> np.uint64(1)) & np.uint64(0x5555555555555555)
-    word = (word & np.uint64(0x3333333333333333)) + ((word >> np.uint64(2)) & np.uint64(0x3333333333333333))
-    word = (word + (word >> np.uint64(4))) & np.uint64(0x0F0F0F0F0F0F0F0F)
-    return (word * np.uint64(0x0101010101010101)) >> np.uint64(56)
 
 
 @kernel
@@ -26,9 +18,9 @@ def _cross_tables(planes: Array, first: int, tables: Array) -> None:
         for lag in range(min(tables.shape[3], first + j)):
             for a in range(MISSING):
                 for b in range(MISSING):
-                    own, other, total = planes[a, first + j], planes[b, first + j - lag - 1], np.uint64(0)
+                    own, other, total = planes[a, first + j], planes[b, first + j - lag - 1], 0
                     for word in range(len(own)):
-                        total += _bit_count(own[word] & other[word])
+                        total += bit_count(own[word] & other[word])
                     tables[a, b, j, lag] = total
 
 

@@ -6,6 +6,7 @@ not known is empty, and a position that is not known is 0.
 
 import re
 from collections.abc import Collection, Iterable, Iterator
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -25,16 +26,21 @@ def marker_table(given: pd.DataFrame | Iterable[object]) -> pd.DataFrame:
     if "marker" not in frame and "position" not in frame:
         raise InputError(f"The marker table needs a 'marker' column, and may have {some(COLUMNS[1:])}.")
     frame = frame.reset_index(drop=True).reindex(columns=list(COLUMNS))
-    for column in ("marker", "chromosome", "allele", "other_allele"):
-        text = frame[column]
-        if not isinstance(text.dtype, pd.StringDtype):
-            text = text.convert_dtypes().astype("string")  # so that chromosome 1.0 is '1'
-        frame[column] = text.fillna("").astype(str)
-    for column in ("allele", "other_allele"):
-        frame[column] = frame[column].mask(frame[column].isin(_UNKNOWN + _ANY_ALLELE), "")
+    frame["marker"] = _texts(frame["marker"])
+    for column in ("chromosome", "allele", "other_allele"):
+        which, distinct = pd.factorize(frame[column], use_na_sentinel=False)
+        texts = _texts(pd.Series(np.asarray(distinct)))
+        texts = texts if column == "chromosome" else texts.mask(texts.isin(_UNKNOWN + _ANY_ALLELE), "")
+        frame[column] = texts.array.take(which)
     frame["position"] = pd.to_numeric(frame["position"]).fillna(0).clip(lower=0).astype(np.int64)
     frame["marker"] = _unique_names(frame)
     return frame
+
+
+def _texts(column: "pd.Series[Any]") -> "pd.Series[str]":
+    if pd.api.types.infer_dtype(np.asarray(column), skipna=False) != "string":
+        column = column.convert_dtypes().astype("string").fillna("")  # so that chromosome 1.0 is '1'
+    return column.astype(str)
 
 
 def completed_alleles(markers: pd.DataFrame, listed: pd.DataFrame) -> pd.DataFrame:
@@ -71,9 +77,10 @@ def is_numbered(markers: pd.DataFrame) -> bool:
 def _unique_names(markers: pd.DataFrame) -> "pd.Series[str]":
     """Tell unnamed and same-named markers apart by what does not depend on their order or counted allele."""
     names = markers["marker"]
-    unnamed = names.isin(("", "."))
-    if not unnamed.any() and names.is_unique:
+    hashes = np.sort(np.fromiter(map(hash, [*np.asarray(names).tolist(), "", "."]), np.int64))
+    if np.diff(hashes).all():  # three times as fast as a set
         return names
+    unnamed = names.isin(("", "."))
     if unnamed.all() and not markers["position"].any():
         return numbered_markers(len(markers))["marker"]
     place = markers["chromosome"] + ":" + markers["position"].astype(str)
@@ -97,8 +104,13 @@ def chromosome_keys(markers: pd.DataFrame) -> "pd.Series[str]":
 
 def on_chromosomes(markers: pd.DataFrame, labels: Collection[str]) -> Mask:
     wanted = {chromosome_key(label) for label in labels}
-    present = markers["chromosome"].unique()
-    return markers["chromosome"].isin([label for label in present if chromosome_key(label) in wanted]).to_numpy()
+    if not wanted:
+        return np.zeros(len(markers), np.bool_)
+    own = np.asarray(markers["chromosome"])
+    starts = np.flatnonzero(np.append(True, own[1:] != own[:-1])[: len(own)])
+    which, present = pd.factorize(own[starts])  # runs are far fewer than markers
+    chosen = np.array([chromosome_key(label) in wanted for label in present], np.bool_)
+    return np.repeat(chosen[which], np.diff(starts, append=len(own)))
 
 
 def is_placed(markers: pd.DataFrame) -> Mask:

@@ -1,18 +1,14 @@
 """Batches and chips as one set of genotypes: markers matched by name and allele, and individuals by ID."""
 
-from dataclasses import dataclass, replace
-
 import numpy as np
 import pandas as pd
 
 from genomerit import progress
-from genomerit.compute import executor
-from genomerit.compute.arrays import Array, Indexes, Mask, ratio
-from genomerit.compute.packed import MISSING
+from genomerit.compute.arrays import Indexes, Mask, ratio
 from genomerit.data.alignment import Alignment, unidentified
-from genomerit.data.collector import BLOCK_CALLS, HETEROZYGOUS, UNPHASED, Collector
-from genomerit.data.genotypes import Genotypes, common_ploidy
+from genomerit.data.genotypes import Genotypes
 from genomerit.data.markers import chromosome_keys, is_numbered, is_placed, is_unnamed, marker_table
+from genomerit.data.union import Batch, Union
 from genomerit.errors import InputError, some
 
 LEAST_CONCORDANCE, LEAST_COMPARED = 0.8, 50
@@ -21,37 +17,21 @@ LEAST_CONCORDANCE, LEAST_COMPARED = 0.8, 50
 _ENOUGH_FOR_FREQUENCIES = 20
 
 
-@dataclass(frozen=True, eq=False)
-class _Batch:
-    """One input on the merged alleles, with the merged row of each individual and the column of each marker."""
-
-    genotypes: Genotypes
-    rows: Indexes
-    columns: Indexes
-    """Ascending."""
-
-
 def merge(parts: list[Genotypes]) -> tuple[Genotypes, pd.DataFrame]:
     """The merged genotypes, and how each repeat of a sample agrees with its earlier ones.
 
     Calls that disagree become missing. A sample that disagrees too often to be one individual is left out.
     """
     ids = pd.Index(np.concatenate([part.ids for part in parts])).unique()
-    markers, batches = parts[0].markers, list[_Batch]()
+    markers, batches = parts[0].markers, list[Batch]()
     for part in parts:
         markers, aligned, columns = _aligned(_identified(part), markers, batches)
-        batches.append(_Batch(aligned, ids.get_indexer(pd.Index(part.ids)), columns))
-    collector = Collector(len(ids), len(markers), "the merged genotypes", common_ploidy(parts))
-    tallies = np.zeros((len(batches), 2, len(ids)), np.int64)
-    chromosomes = pd.factorize(markers["chromosome"])[0]
-    leads = _leading_batches(batches, chromosomes, len(ids))
-    for piece in executor.spans(len(markers), BLOCK_CALLS // len(ids) + 1):
-        _merge_piece(batches, piece, leads, chromosomes, tallies, collector)
-    merged = Genotypes.collected(ids.to_numpy(object), marker_table(markers), collector)
-    if merged.amounts and not all(part.amounts.called for part in parts if part.amounts):
-        merged = replace(merged, amounts=replace(merged.amounts, called=False))
-    batch, row = np.nonzero(tallies[:, 0])
-    compared, differing = tallies[batch, 0, row], tallies[batch, 1, row]
+        batches.append(Batch(aligned, ids.get_indexer(pd.Index(part.ids)), columns))
+    union = Union(batches, marker_table(markers), ids.to_numpy(object))
+    tallies = np.concatenate([union.add(own) for own in batches], axis=1)
+    merged, repeated = union.finished(), tallies[0] > 0
+    batch = np.repeat(np.arange(len(parts)), [part.shape[0] for part in parts])[repeated]
+    row, (compared, differing) = np.concatenate([own.rows for own in batches])[repeated], tallies[:, repeated]
     concordance = 1 - ratio(differing, compared)
     unlike = np.unique(row[(concordance < LEAST_CONCORDANCE) & (compared >= LEAST_COMPARED)])
     table = pd.DataFrame({"id": ids[row], "file": [parts[k].source for k in batch], "compared": compared})
@@ -71,7 +51,7 @@ def _identified(part: Genotypes) -> Genotypes:
     return part.recoded(np.zeros_like(blank), blank)
 
 
-def _aligned(part: Genotypes, markers: pd.DataFrame, earlier: list[_Batch]) -> tuple[pd.DataFrame, Genotypes, Indexes]:
+def _aligned(part: Genotypes, markers: pd.DataFrame, earlier: list[Batch]) -> tuple[pd.DataFrame, Genotypes, Indexes]:
     """The markers so far with this part's added, the part on those alleles, and its markers' columns."""
     if not earlier:
         return markers, part, np.arange(len(markers))
@@ -98,6 +78,8 @@ def _aligned(part: Genotypes, markers: pd.DataFrame, earlier: list[_Batch]) -> t
     kept = np.flatnonzero(alignment.usable)
     if not len(kept) + len(new):
         raise InputError(f"None of the markers of {part.source} can be matched to the alleles of {first.source}.")
+    if part.markers.equals(markers) and len(kept) == len(markers):  # the same chip again
+        return markers, part.recoded(alignment.swapped, np.zeros(len(markers), bool)), kept
     taken = part.take_markers(np.concatenate([alignment.columns[kept], new]))
     swapped = np.pad(alignment.swapped[kept], (0, len(new)))
     columns = np.concatenate([kept, len(markers) + np.arange(len(new))])
@@ -120,58 +102,6 @@ def _placed(markers: pd.DataFrame, part: Genotypes, columns: Indexes) -> pd.Data
     named = (columns >= 0) & is_unnamed(markers) & ~is_unnamed(theirs)
     chosen: dict[str, Mask] = {"marker": named, "chromosome": offered & ~known, "position": offered & ~known}
     return markers.assign(**{name: markers[name].mask(where, theirs[name]) for name, where in chosen.items()})
-
-
-def _leading_batches(batches: list[_Batch], chromosomes: Indexes, individuals: int) -> Array | None:
-    """For each chromosome and individual, the one batch whose phase is kept: two files' phases are unrelated."""
-    if not any(batch.genotypes.phase for batch in batches):
-        return None
-    leads = np.zeros((chromosomes.max() + 1, individuals), np.min_scalar_type(len(batches)))
-    for k, batch in reversed(list(enumerate(batches))):
-        if batch.genotypes.phase:
-            leads[np.ix_(np.unique(chromosomes[batch.columns]), batch.rows)] = k
-    return leads
-
-
-def _merge_piece(
-    batches: list[_Batch], piece: slice, leads: Array | None, chromosomes: Indexes, tallies: Array, collector: Collector
-) -> None:
-    shape = (piece.stop - piece.start, collector.shape[0])
-    calls, phase = np.full(shape, MISSING, np.uint8), np.full(shape, UNPHASED, np.uint8)
-    disputed = np.zeros(shape, np.bool_)
-    values = np.full(shape, np.nan, np.float32) if any(batch.genotypes.amounts for batch in batches) else None
-    for k, batch in enumerate(batches):
-        own = slice(*np.searchsorted(batch.columns, [piece.start, piece.stop]).tolist())
-        if own.start == own.stop:
-            continue
-        place, theirs = _cells(batch.columns[own] - piece.start, batch.rows), batch.genotypes.calls.codes(own)
-        so_far = calls[place]
-        both, differ = (so_far != MISSING) & (theirs != MISSING), so_far != theirs
-        if values is not None:
-            dosages = batch.genotypes.dosages(own).T
-            differ = abs(values[place] - dosages) > 0.5
-            values[place] = np.where(so_far == MISSING, dosages, values[place])
-        if both.any():
-            tallies[k][:, batch.rows] += np.count_nonzero([both, both & differ], axis=1)
-            disputed[place] |= both & differ
-        calls[place] = np.where(so_far == MISSING, theirs, so_far)
-        if leads is not None and batch.genotypes.phase:
-            leading = (leads[chromosomes[batch.columns[own]]][:, batch.rows] == k) & (theirs == HETEROZYGOUS)
-            phase[place] = np.where(leading, batch.genotypes.phase.codes(own), phase[place])
-    calls[disputed] = MISSING
-    phase *= calls == HETEROZYGOUS
-    if values is None:
-        collector.put_codes(piece.start, 0, calls.T, phase.T)
-    else:
-        values[disputed] = np.nan
-        collector.put_amounts(piece.start, 0, values.T, calls.T, phase.T)
-
-
-def _cells(markers: Indexes, rows: Indexes) -> tuple[Array, Array | slice]:
-    """An index for these markers and individuals. A batch of new individuals is a slice, which is much faster."""
-    if (np.diff(rows) == 1).all():
-        return markers, slice(rows[0], rows[-1] + 1)
-    return markers[:, None], rows
 
 
 def _report(table: pd.DataFrame, unlike: "pd.Index[str]") -> None:

@@ -14,9 +14,9 @@ from genomerit.compute.resources import require_memory
 from genomerit.data.table import MISSING_WORDS, as_text
 from genomerit.errors import InputError, some
 from genomerit.formats import delimited, files, tables
-from genomerit.formats.genotypes.bed import individual_ids
 from genomerit.formats.genotypes.cell_scanner import UNREAD
 from genomerit.formats.genotypes.grid import Grid, Spelling
+from genomerit.formats.genotypes.plink_lists import individual_ids
 
 IDS = "ids.txt"
 """Beside the arrays in a folder of matrices."""

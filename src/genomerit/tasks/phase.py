@@ -1,14 +1,12 @@
 """`phase`: phase genotypes and fill their gaps with Beagle, or write the files with which findhap does so."""
 
-import re
 from pathlib import Path
 from typing import Any
 
 from genomerit.data.genotypes import Genotypes
-from genomerit.errors import InputError, some
+from genomerit.errors import InputError
 from genomerit.formats import files
 from genomerit.formats.genotypes import registry
-from genomerit.formats.genotypes.vcf import write_vcf
 from genomerit.programs.beagle import INSTALL
 from genomerit.tasks.options.base import path
 from genomerit.tasks.options.preparation import PhaseOptions
@@ -27,13 +25,15 @@ class Phased(Results):
 
     def save(self, out: PathLike) -> None:
         """Write the VCF file, or findhap's folder."""
-        target, overwrite = path(out), self._options.overwrite
-        if self._options.to == "findhap":
-            registry.write_genotype_files(self.genotypes, target, "findhap", inputs=self._read, overwrite=overwrite)
-            return
-        _check_vcf(self.genotypes, target, self._options)
-        with files.placing(target, self._read, overwrite) as (staged, _):
-            write_vcf(self.genotypes, staged)  # not through the registry, which would sort the markers
+        target, options = path(out), self._options
+        registry.write_genotype_files(
+            self.genotypes,
+            target,
+            _format_for(target, options),
+            inputs=self._read,
+            overwrite=options.overwrite,
+            as_given=True,
+        )
 
 
 @PhaseOptions.documents
@@ -48,15 +48,12 @@ def phase(genotypes: inputs.GenotypeSource, **options: Any) -> Phased:
         if parsed.to != "findhap" and (beagle := beagle_of(parsed)) is None:
             raise InputError(f"Phasing needs Beagle, and there is no `beagle` on the PATH. {INSTALL}")
         herd = inputs.genotypes_from(genotypes, parsed)
-        if beagle and parsed.out is not None:  # before the long work
-            _check_vcf(herd, parsed.out, parsed)
+        if parsed.out is not None:  # before the long work
+            registry.check_names(herd, _format_for(parsed.out, parsed), as_given=True)
         return Phased(phased(herd, beagle) if beagle else herd, summary, parsed, read).saved_to(parsed.out)
 
 
-def _check_vcf(genotypes: Genotypes, out: Path, options: PhaseOptions) -> None:
-    vcf = registry.FORMATS["vcf"]
-    if options.to is None and not out.name.lower().endswith(vcf.suffixes):
+def _format_for(out: Path, options: PhaseOptions) -> str:
+    if options.to is None and not out.name.lower().endswith(registry.FORMATS["vcf"].suffixes):
         raise InputError(f"Phased genotypes are written as VCF, so call the file {out.stem}.vcf.gz, not {out.name}.")
-    names = [*genotypes.ids, *genotypes.markers["marker"].tolist(), *genotypes.markers["chromosome"].unique()]
-    if unfit := list(filter(re.compile(vcf.not_in_ids).search, names)):
-        raise InputError(f"A VCF file cannot hold the tab or line break in {some(unfit)}. Rename it.")
+    return options.to or "vcf"

@@ -10,8 +10,8 @@ import numpy as np
 from genomerit.compute import executor
 from genomerit.compute.arrays import Array, Mask, offsets_of
 from genomerit.compute.jit import kernel
-from genomerit.formats import files
 from genomerit.formats.genotypes.bed import MAGIC
+from genomerit.formats.genotypes.plink_lists import Listing
 
 _SUFFIXES = (".bed", ".bim", ".fam")
 _BYTES_A_PIECE = 1 << 21
@@ -54,11 +54,11 @@ class BedFiles:
         """False, with nothing written, if the files have changed or their second column is not the kept `ids`."""
         if self != self.at(self.bed):
             return False
-        fam, bim = self._lines(".fam", individuals), self._lines(".bim", markers)
-        if [line.split()[1] for line in fam] != list(ids):
+        fam = Listing.read(self.bed.with_suffix(".fam"))
+        if list(compress(fam.names(), individuals)) != list(ids):
             return False
-        for suffix, lines in ((".fam", fam), (".bim", bim)):
-            path.with_suffix(suffix).write_bytes("\n".join([*lines, ""]).encode())
+        fam.write(path.with_suffix(".fam"), individuals)
+        Listing.read(self.bed.with_suffix(".bim")).write(path.with_suffix(".bim"), markers)
         width = -(-len(individuals) // 4)
         starts, stops = np.flatnonzero(np.diff(individuals, prepend=False, append=False)).reshape(-1, 2).T
         runs = np.column_stack([starts, offsets_of(stops - starts)[:-1], stops - starts])
@@ -75,7 +75,3 @@ class BedFiles:
             for out in executor.stream(kept_rows, executor.spans(len(markers), _BYTES_A_PIECE // width + 1)):
                 out.tofile(stream)
         return True
-
-    def _lines(self, suffix: str, chosen: Mask) -> list[str]:
-        with files.open_text(self.bed.with_suffix(suffix)) as stream:
-            return list(compress(filter(str.strip, stream.read().splitlines()), chosen.tolist()))

@@ -1,6 +1,9 @@
 """PLINK 2's pgen, pvar and psam files, through Pgenlib. The counted allele is ALT, with a marker for each."""
 
 import os
+import struct
+from collections.abc import Iterable
+from itertools import repeat
 from pathlib import Path
 from typing import Any
 
@@ -10,16 +13,17 @@ import pandas as pd
 from genomerit import progress
 from genomerit.compute import executor
 from genomerit.compute.arrays import Array, Indexes, offsets_of
+from genomerit.compute.jit import kernel
 from genomerit.compute.packed import MISSING
-from genomerit.data.collector import BLOCK_CALLS, HETEROZYGOUS, ON_FIRST, UNPHASED, Collector
+from genomerit.data.collector import BLOCK_CALLS, UNPHASED, Collector
 from genomerit.data.genotypes import Genotypes
-from genomerit.data.markers import COLUMNS, marker_table
 from genomerit.errors import InputError
 from genomerit.formats import files
-from genomerit.formats.genotypes import bed, vcf, vcf_records
+from genomerit.formats.genotypes import plink_lists, vcf, vcf_records
 from genomerit.formats.genotypes.hints import Hints
 
 _ABSENT = -9
+_HEADER_BLOCK = 1 << 16  # variants
 
 
 def _library() -> Any:
@@ -35,8 +39,13 @@ def read_pgen(path: Path, hints: Hints) -> Genotypes:
             markers, alts = _markers(variants)
             with library.PgenReader(os.fsencode(pgen), len(ids), pvar=variants) as reader:
                 collector, starts = Collector(len(ids), len(markers), str(pgen)), offsets_of(alts)
+                fractions = _may_hold_dosages(pgen)
                 for piece in executor.spans(len(alts), BLOCK_CALLS // len(ids) // 4 + 1):
-                    _read_piece(reader, piece, alts[piece], int(starts[piece.start]), collector)
+                    (calls, phase), first = _read_calls(reader, piece, alts[piece], len(ids)), int(starts[piece.start])
+                    if fractions:
+                        collector.put_amounts(first, 0, _read_dosages(reader, piece, alts[piece], calls), calls, phase)
+                    else:
+                        collector.put_codes(first, 0, calls, phase)
     except (RuntimeError, UnicodeError) as error:
         raise InputError(
             f"{pgen} cannot be read with {pvar.name} and {psam.name}: {' '.join(str(error).split())} "
@@ -64,43 +73,80 @@ def _read_psam(path: Path) -> list[str]:
         if len(cells) < len(headings):
             raise InputError(f"{path}, line {number}: there are {len(cells)} columns, not {len(headings)}.")
     own = int(headings[:2] == ["#FID", "IID"])
-    return bed.individual_ids([cells[0] for _, cells in rows], [cells[own] for _, cells in rows], path)
+    return plink_lists.individual_ids([cells[0] for _, cells in rows], [cells[own] for _, cells in rows], path)
 
 
 def _markers(variants: Any) -> tuple[pd.DataFrame, Indexes]:
     """The marker table, and how many of its rows each variant has."""
-    rows, alts = [], []
-    for k in range(variants.get_variant_ct()):
-        reference, *others = (variants.get_allele_code(k, own).decode() for own in range(variants.get_allele_ct(k)))
-        name, chromosome = variants.get_variant_id(k).decode(), variants.get_variant_chrom(k).decode()
-        rows += vcf_records.markers_of(name, chromosome, variants.get_variant_pos(k), reference, others)
-        alts.append(len(others))
-    return marker_table(pd.DataFrame(rows, columns=list(COLUMNS))), np.array(alts, np.intp)
+    each = range(variants.get_variant_ct())
+
+    def texts(values: Iterable[bytes]) -> list[str]:
+        return list(map(bytes.decode, values))
+
+    alts = np.fromiter(map(variants.get_allele_ct, each), np.intp, len(each)) - 1
+    references, others = (texts(map(variants.get_allele_code, each, repeat(own))) for own in range(2))
+    for k in np.flatnonzero(alts > 1).tolist():
+        others[k] = ",".join(texts(variants.get_allele_code(k, own + 1) for own in range(alts[k])))
+    names, chromosomes = texts(map(variants.get_variant_id, each)), texts(map(variants.get_variant_chrom, each))
+    listed = [names, chromosomes, list(map(variants.get_variant_pos, each)), others, references]
+    return vcf_records.table_of(vcf_records.by_allele(listed, alts)[0]), alts
 
 
-def _read_piece(reader: Any, piece: slice, alts: Indexes, marker: int, collector: Collector) -> None:
-    shape, phase = (len(alts), collector.shape[0]), None
-    if reader.hardcall_phase_present() or alts.max() > 1:
-        alleles, phased = np.empty((shape[0], 2 * shape[1]), np.int32), np.empty(shape, np.bool_)
-        reader.read_alleles_and_phasepresent_range(piece.start, piece.stop, alleles, phased)
-        variant = np.repeat(np.arange(len(alts)), alts)
-        counted = np.arange(len(variant)) - offsets_of(alts)[variant] + 1
-        copies = alleles.astype(np.int16)[variant]
-        first, second = ((copies[:, own::2] == counted[:, None].astype(np.int16)).view(np.uint8) for own in range(2))
-        calls = (first + second) | (copies[:, ::2] == _ABSENT) * np.uint8(MISSING)
-        phase = ((first * phased[variant] + ~phased[variant] * np.uint8(UNPHASED)) * (calls == HETEROZYGOUS)).T
-    else:
-        reader.read_range(piece.start, piece.stop, counts := np.empty(shape, np.int8))
-        calls = np.minimum(counts.view(np.uint8), MISSING)
-    values = np.empty(calls.shape, np.float32)
+def _may_hold_dosages(pgen: Path) -> bool:
+    """Pgenlib does not tell. The storage mode does, or else the header's bits for each variant's type.
+
+    In the usual mode, 0x10, those are 4 unless there is phase or a dosage; of 8, bits 5 and 6 mark one.
+    """
+    with pgen.open("rb") as stream:
+        mode, variants, _, control = struct.unpack("<2xBIIB", stream.read(12).ljust(12))
+        if mode != 0x10 or control & 0x38:  # rare layouts
+            return bool(mode > 2)
+        if not control & 4:
+            return False
+        stream.seek(8 * -(-variants // _HEADER_BLOCK), os.SEEK_CUR)
+        for block in executor.spans(variants, _HEADER_BLOCK):
+            size = block.stop - block.start
+            if (np.frombuffer(stream.read(size), np.uint8) & 0x60).any():
+                return True
+            stream.seek(size * (1 + (control & 3)) + (-(-size // 8) if control >> 6 == 3 else 0), os.SEEK_CUR)
+    return False
+
+
+@kernel
+def _count_alleles(
+    alleles: Array, phased: Array, variant: Indexes, counted: Indexes, calls: Array, phase: Array
+) -> None:
+    for row in range(len(calls)):
+        pairs, known, allele = alleles[variant[row]], phased[variant[row]], np.int32(counted[row])
+        own_calls, own_phase = calls[row], phase[row]
+        for k in range(len(known)):
+            first, second = np.uint8(pairs[2 * k] == allele), np.uint8(pairs[2 * k + 1] == allele)
+            own_calls[k] = np.uint8(MISSING) if pairs[2 * k] == _ABSENT else np.uint8(first + second)
+            own_phase[k] = np.uint8(0) if first == second else first if known[k] else np.uint8(UNPHASED)
+
+
+def _read_calls(reader: Any, piece: slice, alts: Indexes, individuals: int) -> tuple[Array, Array | None]:
+    """The calls and their phase, as (individuals, markers)."""
+    if not reader.hardcall_phase_present() and alts.max() == 1:
+        reader.read_range(piece.start, piece.stop, counts := np.empty((len(alts), individuals), np.int8))
+        return (counts.view(np.uint8) & MISSING).T, None  # the last two bits of -9 are set
+    alleles, phased = np.empty((len(alts), 2 * individuals), np.int32), np.empty((len(alts), individuals), np.bool_)
+    reader.read_alleles_and_phasepresent_range(piece.start, piece.stop, alleles, phased)
+    calls, phase = np.empty((2, alts.sum(), individuals), np.uint8)
+    _count_alleles(alleles, phased.view(np.uint8), *vcf_records.allele_rows(alts), calls, phase)
+    return calls.T, phase.T
+
+
+def _read_dosages(reader: Any, piece: slice, alts: Indexes, calls: Array) -> Array:
+    values = np.empty(calls.shape[::-1], np.float32)
     if alts.max() == 1:
         reader.read_dosages_range(piece.start, piece.stop, values)
     else:  # Pgenlib has dosages only for variants with two alleles
-        values[:] = np.where(calls == MISSING, _ABSENT, calls.view(np.int8))
+        values[:], rows = np.where(calls == MISSING, _ABSENT, calls.view(np.int8)).T, offsets_of(alts)
         for k in np.flatnonzero(alts == 1):
-            reader.read_dosages(piece.start + k, values[offsets_of(alts[:k])[-1]])
-    values[values == _ABSENT] = np.nan
-    collector.put_amounts(marker, 0, values.round(4).T, calls.T, phase)  # the file's own steps are 1/16,384
+            reader.read_dosages(piece.start + k, values[rows[k]])
+    np.copyto(values, np.nan, where=values == _ABSENT)
+    return values.round(4).T  # the file's own steps are 1/16,384
 
 
 def write_pgen(genotypes: Genotypes, path: Path) -> None:
@@ -125,7 +171,5 @@ def write_pgen(genotypes: Genotypes, path: Path) -> None:
 
 
 def _alleles(calls: Array, phase: Array) -> Array:
-    first = (calls == 2) | (phase == ON_FIRST)
-    alleles = np.stack([first, calls - first], axis=2).astype(np.int32)
-    alleles[calls == MISSING] = _ABSENT
-    return alleles.reshape(len(calls), -1)
+    pairs = np.array([[[0, 0], mixed, [1, 1], [_ABSENT] * 2] for mixed in ([0, 1], [1, 0], [0, 1])], np.int32)
+    return np.asarray(pairs.reshape(-1, 2).take(4 * phase + calls, axis=0)).reshape(len(calls), -1)

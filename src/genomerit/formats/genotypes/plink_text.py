@@ -11,7 +11,7 @@ from genomerit.data.genotypes import Genotypes
 from genomerit.data.markers import marker_table
 from genomerit.errors import InputError
 from genomerit.formats import files, layout
-from genomerit.formats.genotypes import bed, counts, letters, maps, writing
+from genomerit.formats.genotypes import counts, letters, maps, plink_lists, writing
 from genomerit.formats.genotypes.grid import Grid, Spelling
 from genomerit.formats.genotypes.hints import Hints
 
@@ -22,7 +22,7 @@ _RAW_NAME = re.compile(r"(.*)_([^_(]+)(?:\(/(.*)\))?")
 
 
 def _ids(grid: Grid) -> list[str]:
-    return bed.individual_ids(list(grid.leads[1][:, 0]), list(grid.leads[1][:, 1]), grid.path)
+    return plink_lists.individual_ids(list(grid.leads[1][:, 0]), list(grid.leads[1][:, 1]), grid.path)
 
 
 def companion_of(path: Path, suffix: str) -> Path:
@@ -55,13 +55,13 @@ def read_ped(path: Path, hints: Hints) -> Genotypes:
 
 def write_ped(genotypes: Genotypes, path: Path) -> None:
     writing.write_calls(
-        path, None, bed.fam_lines(genotypes), genotypes, *letters.spellings(genotypes, " {} {}", "0", r"\S+")
+        path, None, plink_lists.fam_lines(genotypes), genotypes, *letters.spellings(genotypes, " {} {}", "0", r"\S+")
     )
-    bed.write_bim(genotypes.markers, companion_of(path, ".map"), columns=4)
+    plink_lists.write_bim(genotypes.markers, companion_of(path, ".map"), alleles=False)
 
 
 def read_tped(path: Path, hints: Hints) -> Genotypes:
-    ids = bed.read_fam(companion_of(path, ".tfam"))
+    ids = plink_lists.read_fam(companion_of(path, ".tfam"))
     headings = [*_TPED_LEAD, *ids.repeat(2)]
     grid = Grid(files.TextFile(path), layout.BLANKS, 0, headings, len(_TPED_LEAD), by_marker=True)
     markers = maps.markers_of(grid.lead_table(), maps.roles_of(_TPED_LEAD))
@@ -87,5 +87,7 @@ def read_raw(path: Path, hints: Hints) -> Genotypes:
 
 def write_raw(genotypes: Genotypes, path: Path) -> None:
     names = genotypes.markers["marker"] + "_" + genotypes.markers["allele"].replace("", "0")
-    writing.write_dosages(path, " ".join([*_LEAD, *names.tolist()]), bed.fam_lines(genotypes), genotypes, b" ", b"NA")
+    writing.write_dosages(
+        path, " ".join([*_LEAD, *names.tolist()]), plink_lists.fam_lines(genotypes), genotypes, b" ", b"NA"
+    )
     maps.write_map(genotypes.markers, maps.beside(path))

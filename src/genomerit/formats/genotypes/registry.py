@@ -224,6 +224,22 @@ def format_to_write(path: Path, format_name: str | None) -> str:
     return format_name
 
 
+def check_names(genotypes: Genotypes, name: str, as_given: bool = False) -> None:
+    """Refuse IDs, markers and chromosomes whose names this format cannot hold."""
+    own = FORMATS[name]
+    in_markers = own.not_in_ids if as_given and name == "vcf" else own.not_in_markers
+    texts = {"ID": (genotypes.ids, own.not_in_ids)}
+    texts |= {kind: (np.asarray(genotypes.markers[kind]), in_markers) for kind in ("marker", "chromosome")}
+    for kind, (listed, pattern) in texts.items():
+        if re.search(pattern, "".join(listed.tolist())):
+            unfit = some([text for text in dict.fromkeys(listed) if re.search(pattern, text)])
+            cause = "tab or line break" if pattern == _BREAKS else "blanks"
+            remedy = "Rename it." if pattern == _BREAKS else "Rename it, or write a table (.csv)."
+            raise InputError(
+                f"The {name} format cannot hold the {kind} {unfit}, whose {cause} would split it. {remedy}"
+            )
+
+
 def write_genotype_files(
     genotypes: Genotypes,
     path: Path,
@@ -231,31 +247,24 @@ def write_genotype_files(
     *,
     inputs: Collection[Path] = (),
     overwrite: bool = False,
-    keep_order: bool = False,
+    as_given: bool = False,
     reports: Mapping[str, pd.DataFrame] | None = None,
 ) -> list[Path]:
     """Write the file and its companions, whole or not at all. Returns their paths. `inputs` are never replaced.
 
-    Each of the `reports` is written beside the file, as <file>.<name>.csv.
+    Each of the `reports` is written beside the file, as <file>.<name>.csv. With `as_given`, a VCF's markers keep
+    their order and any blanks in their names, which genomerit reads but other programs may not.
     """
     name = format_to_write(path, format_name)
     own = FORMATS[name]
-    texts = {"ID": (genotypes.ids, own.not_in_ids)}
-    texts |= {kind: (np.asarray(genotypes.markers[kind]), own.not_in_markers) for kind in ("marker", "chromosome")}
-    for kind, (listed, pattern) in texts.items():
-        if re.search(pattern, "".join(listed)):
-            unfit = some([text for text in dict.fromkeys(listed) if re.search(pattern, text)])
-            raise InputError(
-                f"The {name} format cannot hold the {kind} {unfit}, whose blanks would split it. "
-                "Rename it, or write a table (.csv)."
-            )
+    check_names(genotypes, name, as_given)
     if genotypes.amounts and genotypes.ploidy not in own.dosages:
         genotypes.require_calls(f"The {name} format")
         progress.warn(f"The {name} format holds no dosages, so the called genotypes were written.")
         genotypes = genotypes.with_hard_calls()
     if genotypes.phase and not own.phase:
         progress.say(f"The {name} format holds no phase. VCF and pgen do.")
-    if own.sorted and not keep_order and (order := map_order(genotypes.markers)) is not None:
+    if own.sorted and not as_given and (order := map_order(genotypes.markers)) is not None:
         genotypes = genotypes.take_markers(order)
     if own.companions and path.suffix != own.suffixes[0]:  # a prefix, as PLINK takes
         path = path.with_name(path.name + own.suffixes[0])

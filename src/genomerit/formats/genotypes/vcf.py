@@ -1,20 +1,20 @@
 """VCF, plain or gzipped. The counted allele is ALT, and a record with several ALTs gives a marker for each."""
 
 from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
 from itertools import chain
 from pathlib import Path
 
 import numpy as np
-import pandas as pd
 
 from genomerit import progress
 from genomerit.compute import executor
 from genomerit.compute.arrays import Array
 from genomerit.data.collector import ON_FIRST, ON_SECOND, UNPHASED, Collector
 from genomerit.data.genotypes import Genotypes
-from genomerit.data.markers import COLUMNS, marker_table, rows_of
+from genomerit.data.markers import COLUMNS, rows_of
 from genomerit.errors import InputError
 from genomerit.formats import bgzf, files
 from genomerit.formats.genotypes import vcf_records, writing
@@ -27,46 +27,58 @@ Piece = tuple[bytes | list[memoryview], float]
 """Some text, or the BGZF blocks that hold it, and the share of the file that it completes (0 if unknown)."""
 
 
-def read_vcf(path: Path, hints: Hints = NO_HINTS) -> Genotypes:
+@contextmanager
+def open_pieces(path: Path) -> Iterator[Iterator[Piece]]:
     with files.open_tracked(path) as (stream, raw):
         size = max(path.stat().st_size, 1)
         blocked = bgzf.starts(raw.read(18))
         raw.seek(0)
         texts = bgzf.runs(raw, _CHUNK_BYTES) if blocked else iter(partial(stream.read, _CHUNK_BYTES), b"")
-        return read_text(((text, raw.tell() / size) for text in texts), path, hints)
+        yield ((text, raw.tell() / size) for text in texts)
 
 
-def _inflated(piece: Piece) -> bytes:
+def inflated(piece: Piece) -> bytes:
     return piece[0] if isinstance(piece[0], bytes) else bgzf.inflate(piece[0])
 
 
-def read_text(pieces: Iterator[Piece], path: Path, hints: Hints) -> Genotypes:
-    ids, line, rest = _read_header(pieces, path)
-    ploidy = hints.ploidy or vcf_records.ploidy_in(rest.lstrip().partition(b"\n")[0])
-    collector, markers, phase_sets = Collector(len(ids), 0, str(path), ploidy), list[vcf_records.Marker](), False
+def read_vcf(path: Path, hints: Hints = NO_HINTS) -> Genotypes:
+    with open_pieces(path) as pieces:
+        ids, line, rest = read_header(pieces, path)
+        ploidy = hints.ploidy or vcf_records.ploidy_in(rest.lstrip().partition(b"\n")[0])
+        records = _records(ids, ploidy, chain([(rest, 0.0)], pieces, [(b"\n", 0.0)]))
+        return collect(records, ids, ploidy, path, "line", line)
+
+
+def collect(
+    parts: Iterator[tuple[Records, float]], ids: Array, ploidy: int, path: Path, unit: str, before: int
+) -> Genotypes:
+    """Each part comes with the share of the file that it completes. Faults are placed by `unit`, after so many."""
+    collector, phase_sets = Collector(len(ids), 0, str(path), ploidy), False
+    markers: vcf_records.Markers = [[] for _ in COLUMNS]
     with progress.bar(f"Reading {path.name}", 1) as advance:
         done = 0.0
         try:
-            for records, share in _records(ids, ploidy, chain([(rest, 0.0)], pieces, [(b"\n", 0.0)])):
-                records.add_to(collector, len(markers))
-                line, phase_sets = line + records.lines, phase_sets or records.phase_sets
-                markers += records.markers
+            for records, share in parts:
+                records.add_to(collector, len(markers[0]))
+                before, phase_sets = before + records.lines, phase_sets or records.phase_sets
+                for column, more in zip(markers, records.markers, strict=True):
+                    column.extend(more)
                 if share > 2 * done or share > done + 0.01:
-                    collector.expect(expected := int(len(markers) / share))
-                    collector.make_room(min(expected, 4 * len(markers)))  # growing in few steps saves copying
+                    collector.expect(expected := int(len(markers[0]) / share))
+                    collector.make_room(min(expected, 4 * len(markers[0])))  # growing in few steps saves copying
                     advance(-done + (done := share))
         except LineError as error:
-            raise InputError(f"{path}, line {line + error.line}: {error.complaint}.") from None
-    if not markers:
+            raise InputError(f"{path}, {unit} {before + error.line}: {error.complaint}.") from None
+    if not markers[0]:
         raise InputError(f"{path} holds no markers.")
-    collector.resize(len(markers))
-    genotypes = Genotypes.collected(ids, marker_table(pd.DataFrame(markers, columns=list(COLUMNS))), collector)
+    collector.resize(len(markers[0]))
+    genotypes = Genotypes.collected(ids, vcf_records.table_of(markers), collector)
     if phase_sets:
         progress.warn(f"{path} has phase sets (PS), which are not phased with each other, so it is read as unphased.")
     return replace(genotypes, phase=None) if phase_sets else genotypes
 
 
-def _read_header(pieces: Iterator[Piece], path: Path) -> tuple[Array, int, bytes]:
+def read_header(pieces: Iterator[Piece], path: Path) -> tuple[Array, int, bytes]:
     """The IDs, the number of their line, and the text after it, which holds at least the first record."""
     text, at, number = b"", 0, 0
 
@@ -75,7 +87,7 @@ def _read_header(pieces: Iterator[Piece], path: Path) -> tuple[Array, int, bytes
         while (end := text.find(b"\n", start)) < 0:
             if (piece := next(pieces, None)) is None:
                 return len(text)
-            text += _inflated(piece)
+            text += inflated(piece)
         return end + 1
 
     while (end := line_end(at)) > at:
@@ -99,7 +111,7 @@ def _records(ids: Array, ploidy: int, pieces: Iterator[Piece]) -> Iterator[tuple
     parse = partial(vcf_records.parse, ids, ploidy)
 
     def work(piece: Piece) -> tuple[bytes, Records | LineError, bytes, float]:
-        text = _inflated(piece)
+        text = inflated(piece)
         start, stop = text.find(b"\n") + 1, text.rfind(b"\n") + 1
         try:
             return text[:start], parse(text, start, stop), text[stop:], piece[1]

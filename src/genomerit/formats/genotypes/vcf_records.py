@@ -1,16 +1,19 @@
 """Whole lines of a VCF file to markers, calls, phase and dosages."""
 
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 
-from genomerit.compute.arrays import Array, offsets_of
+from genomerit.compute.arrays import Array, Indexes, offsets_of
 from genomerit.data.collector import Collector
+from genomerit.data.markers import COLUMNS, marker_table
 from genomerit.formats.genotypes import vcf_scanner as scanner
 from genomerit.formats.genotypes.cell_scanner import scan_field
 
-Marker = tuple[str, str, int, str, str]
+Markers = list[list[Any]]
+"""The columns of a marker table."""
 
 _ROUNDING = 0.011  # dosages are often sums of rounded probabilities
 _BAD_DOSAGE = -1
@@ -35,15 +38,15 @@ class LineError(Exception):
 @dataclass(frozen=True, eq=False)
 class Records:
     lines: int
-    markers: list[Marker]
+    markers: Markers
     calls: Array
     phase: Array
     dosages: Array | None
     phase_sets: bool
 
     def add_to(self, collector: Collector, first: int) -> None:
-        if self.markers:
-            collector.make_room(first + len(self.markers))
+        if len(self.calls):
+            collector.make_room(first + len(self.calls))
             if self.dosages is None:
                 collector.put_codes(first, 0, self.calls.T, self.phase.T)
             else:
@@ -54,7 +57,7 @@ class _Outline(NamedTuple):
     """All but the calls, with a row for each marker."""
 
     line_count: int
-    markers: list[Marker]
+    markers: Markers
     table: Array
     """As `scan_records` takes it."""
     lines: Array
@@ -62,11 +65,36 @@ class _Outline(NamedTuple):
     phase_sets: bool
 
 
-def markers_of(name: str, chromosome: str, position: int, reference: str, others: list[str]) -> list[Marker]:
-    """One for each ALT."""
-    if len(others) == 1:
-        return [(name, chromosome, position, others[0], reference)]
-    return [(name if name == "." else f"{name}:{own}", chromosome, position, own, reference) for own in others]
+def allele_rows(alts: Indexes) -> tuple[Indexes, Indexes]:
+    """For each ALT of each record, the record and the allele's number."""
+    variant = np.repeat(np.arange(len(alts)), alts)
+    return variant, np.arange(1, len(variant) + 1) - offsets_of(alts)[variant]
+
+
+def by_allele(records: Markers, alts: Indexes) -> tuple[Markers, Indexes, Indexes]:
+    """A marker for each of a record's ALTs, which are listed with commas, and their `allele_rows`."""
+    variant, counted = allele_rows(alts)
+    if len(variant) == len(alts):
+        return records, variant, counted
+    names, chromosomes, positions, _, references = (np.array(own, object)[variant].tolist() for own in records)
+    others = ",".join(records[3]).split(",")
+    for row in np.flatnonzero(alts[variant] > 1):
+        names[row] += "" if names[row] == "." else f":{others[row]}"
+    return [names, chromosomes, positions, others, references], variant, counted
+
+
+def table_of(markers: Markers) -> pd.DataFrame:
+    columns = {
+        name: np.array(own, np.int64 if name == "position" else object)
+        for name, own in zip(COLUMNS, markers, strict=True)
+    }
+    return marker_table(pd.DataFrame(columns, dtype=object).assign(position=columns["position"]))
+
+
+def refuse_swelling(calls: int, size: int, line: int) -> None:
+    """Too many calls for the bytes that hold them: do not make room for them."""
+    if calls > 64 * size + (1 << 28):
+        raise LineError(line, "the records from here on list too many alleles")
 
 
 def ploidy_in(record: bytes) -> int:
@@ -94,24 +122,19 @@ def _outline(data: Array, individuals: int) -> _Outline:
         found[:count].T,
     )
     chromosomes, names, references, others, keys = (cells[k:-1:5] for k in range(5))
-    markers = list(zip(names, chromosomes, positions.tolist(), others, references, strict=True))
+    markers, variant, counted = by_allele([names, chromosomes, positions.tolist(), others, references], alts)
     fields_by_keys = {own: _field_of_dosages(own, lines[keys.index(own)]) for own in dict.fromkeys(keys)}
     phase_sets = any("PS" in own.split(":") for own in fields_by_keys)
     alleles = [
         (1 if own == "." else size + 1) * (key[:3] in ("GT", "GT:"))
         for own, size, key in zip(others, alts.tolist(), keys, strict=True)
     ]
-    table, variant = np.array([starts, ends, np.ones(count), alleles], np.intp).T.copy(), np.arange(count)
-    if alts.sum() > count:
-        markers = [each for own in markers for each in markers_of(*own[:3], own[4], own[3].split(","))]
-        variant = np.repeat(variant, alts)
-        table, lines = table[variant], lines[variant]
-        table[:, 2] += np.arange(len(variant)) - offsets_of(alts)[variant]
+    table, lines = np.array([starts, ends, alts, alleles], np.intp).T[variant], lines[variant]
+    table[:, 2] = counted
     fields = {}
     if max(fields_by_keys.values(), default=-1) >= 0:
         fields = {row: field for row, k in enumerate(variant) if (field := fields_by_keys[keys[k]]) >= 0}
-    if len(lines) * individuals > 64 * len(data) + (1 << 28):  # too many calls for the bytes: do not make room for them
-        raise LineError(lines[0], "the records from here on list too many alleles")
+    refuse_swelling(len(lines) * individuals, len(data), lines[0] if count else 0)
     return _Outline(line, markers, table, lines, fields, phase_sets)
 
 
@@ -124,7 +147,7 @@ def parse(ids: Array, ploidy: int, text: bytes, start: int, limit: int) -> Recor
     fault, row, sample = scanner.scan_records(data, table, ploidy, tally, calls, phase, carried, copies)
     dosages = None
     if tally and not fault:
-        dosages = np.where(calls == scanner.MISSING, np.nan, carried.astype(np.float32))
+        dosages = counted_copies(calls, carried)
         for row, field in fields.items():
             fault, sample = _read_dosages(data, table[row], field, ploidy, copies[row], dosages[row])
             if fault:
@@ -133,7 +156,7 @@ def parse(ids: Array, ploidy: int, text: bytes, start: int, limit: int) -> Recor
         cells = data[table[row, 0] : table[row, 1]].tobytes().decode(errors="replace").split("\t")
         who, cell = ids[min(sample, len(ids) - 1)], cells[min(sample, len(cells) - 1)][:20]
         complaint = _FAULTS[fault].format(sample=repr(who), cell=repr(cell), ploidy=ploidy)
-        raise LineError(lines[row], f"at marker {markers[row][0]!r}, {complaint}")
+        raise LineError(lines[row], f"at marker {markers[0][row]!r}, {complaint}")
     return Records(line, markers, calls, phase, dosages, phase_sets)
 
 
@@ -143,8 +166,18 @@ def _read_dosages(text: Array, record: Array, field: int, ploidy: int, copies: A
     given = np.empty(len(out), np.float32)
     if (cells := scan_field(text[start:end], field, counted - 1, given)) != len(out):
         return scanner.TOO_FEW if cells < len(out) else scanner.TOO_MANY, cells
+    sample = take_dosages(given, ploidy, copies, out)
+    return (scanner.FINE, 0) if sample is None else (_BAD_DOSAGE, sample)
+
+
+def counted_copies(calls: Array, carried: Array) -> Array:
+    return np.where(calls == scanner.MISSING, np.nan, carried.astype(np.float32))
+
+
+def take_dosages(given: Array, ploidy: int, copies: Array, out: Array) -> int | None:
+    """Put a record's DS in `out`, where it is given. Returns the first sample whose DS is no dosage, if any."""
     given[copies == 1] *= ploidy  # a haploid's dosage is from 0 to 1
     if (wrong := (given < -_ROUNDING) | (given > ploidy + _ROUNDING)).any():
-        return _BAD_DOSAGE, int(wrong.argmax())
+        return int(wrong.argmax())
     np.copyto(out, given.clip(0, ploidy), where=~np.isnan(given))
-    return scanner.FINE, 0
+    return None

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from genomerit.compute.arrays import Array, Indexes
+from genomerit.compute.arrays import Array
 from genomerit.data.blocks import Blocks
 from genomerit.data.genotypes import Genotypes
 from genomerit.data.haplotypes import by_first_appearance, label_haplotypes
@@ -52,26 +52,24 @@ class Export:
         herd = self.genotypes
         markers = herd.markers.replace({"chromosome": {"": "0"}})
         gvchap.write_gvchap(replace(herd, markers=markers, amounts=None), folder)
-        labels, on = label_haplotypes(herd, self.blocks)[0], self.blocks.table(markers)["chromosome"].to_numpy()
-        snp_lines, haplotype_lines = [], []
-        for chromosome, own in by_chromosome(markers, np.ones(len(markers), np.bool_)).items():
+        blocks, labels = self.blocks, label_haplotypes(herd, self.blocks)[0]
+        chromosomes, along = by_chromosome(markers, np.ones(len(markers), np.bool_)), np.zeros(len(markers), np.intp)
+        for own in chromosomes.values():
+            along[own] = np.arange(len(own))
+        firsts, lasts = (own.reduceat(along[blocks.members], blocks.offsets[:-1]) for own in (np.minimum, np.maximum))
+        blocks_on, snp_lines, haplotype_lines = blocks.table(markers).groupby("chromosome").indices, [], []
+        for chromosome, own in chromosomes.items():
             snp_lines.append(f"geno_snp {len(own)} geno_{chromosome}")
-            if len(blocks := np.flatnonzero(on == chromosome)):
-                name = self._write_blocks(chromosome, own, blocks, labels[blocks], folder)
-                haplotype_lines.append(f"geno_hap {len(blocks)} {name}")
+            if len(chosen := np.asarray(blocks_on.get(chromosome, ()))):
+                listed = [(_one_word(blocks.names[k]), int(firsts[k]), int(lasts[k])) for k in chosen]
+                block_files.write(listed, folder / f"{block_files.PREFIX}{chromosome}")
+                name = f"{haplotype_files.PREFIX}{chromosome}"
+                haplotype_files.write(
+                    herd.ids, chromosome, by_first_appearance(labels[chosen]), MISSING_CODE, folder / name
+                )
+                haplotype_lines.append(f"geno_hap {len(chosen)} {name}")
         lines = [*self._model_lines(folder), *snp_lines, *haplotype_lines]
         (folder / "parameter.txt").write_text("".join(f"{line}\n" for line in lines), "utf-8", newline="")
-
-    def _write_blocks(self, chromosome: str, markers: Indexes, chosen: Indexes, labels: Array, folder: Path) -> str:
-        blocks, along = self.blocks, np.zeros(self.genotypes.shape[1], np.intp)
-        along[markers] = np.arange(len(markers))
-        firsts = np.minimum.reduceat(along[blocks.members], blocks.offsets[:-1])
-        lasts = np.maximum.reduceat(along[blocks.members], blocks.offsets[:-1])
-        listed = [(_one_word(blocks.names[k]), firsts[k], lasts[k]) for k in chosen]
-        block_files.write(listed, folder / f"{block_files.PREFIX}{chromosome}")
-        name, labels = f"{haplotype_files.PREFIX}{chromosome}", by_first_appearance(labels)
-        haplotype_files.write(self.genotypes.ids, chromosome, labels, MISSING_CODE, folder / name)
-        return name
 
     def _model_lines(self, folder: Path) -> list[str]:
         """Starting values are a share of the trait's variance each, if it is known."""
