@@ -111,20 +111,17 @@ def _check_ids(herd: Genotypes, rows: PedigreeRows | None) -> None:
     if rows is None:
         progress.warn("There is no --pedigree, so parents are proposed from the genotypes alone.")
         return
-    named = pd.Index(np.concatenate([rows.ids, rows.sires, rows.dams])).difference([""], sort=False)
-    unlisted = herd.ids[named.get_indexer(pd.Index(herd.ids)) < 0]
-    hint = (
-        near_misses(named.difference(list(herd.ids), sort=False).to_numpy(), unlisted, "a genotyped one")
-        if len(unlisted)
-        else ""
-    )
+    cells = np.concatenate([rows.ids, rows.sires, rows.dams])
+    places = herd.find(cells)
+    if not len(unlisted := np.delete(herd.ids, places[places >= 0])):
+        return
+    hint = near_misses(pd.unique(cells[(places < 0) & (cells != "")]), unlisted, "a genotyped one")
     if len(unlisted) == len(herd.ids):
         raise InputError(
             f"None of the IDs in {rows.source} is in {herd.source}. They look like {some(rows.ids[:2])}; "
             f"the genotypes' look like {some(herd.ids[:2])}. {hint}Make them the same."
         )
-    if len(unlisted):
-        progress.warn(f"Genotyped, but not in {rows.source}: {len(unlisted):,}, {some(unlisted, 3)}. {hint}".strip())
+    progress.warn(f"Genotyped, but not in {rows.source}: {len(unlisted):,}, {some(unlisted, 3)}. {hint}".strip())
 
 
 def _point_out_data(findings: Findings, verdicts: pd.DataFrame) -> None:
@@ -164,6 +161,7 @@ def _point_out_individuals(frames: dict[str, pd.DataFrame]) -> None:
     odd = individuals.query("excluded_relatives > 2 + 4 * confirmed_relatives and swapped_with == ''")["id"]
     if len(odd):
         progress.warn(f"Samples that fit hardly any of their recorded parents and offspring: {some(odd)}. {remedy}")
+    table = table[table["reason"].isin(_DOUBTS) | table["note"].isin(_DOUBTS)]
     for doubt, message in _DOUBTS.items():
         if len(ids := table.loc[(table["reason"] == doubt) | (table["note"] == doubt), "id"].unique()):
             progress.warn(message.format(f"{len(ids):,}, {some(ids, 3)}"))

@@ -39,16 +39,18 @@ class Family:
     @classmethod
     def of(cls, genotyped: Array, rows: PedigreeRows | None, duplicate_of: Indexes, inbreeding: Floats) -> Self:
         cells = np.array([rows.ids, rows.sires, rows.dams], object) if rows else np.empty((3, 0), object)
-        ids = pd.unique(np.concatenate([genotyped, cells[cells != ""]]))
-        own, *parents = pd.Index(ids).get_indexer(pd.Index(cells.ravel())).reshape(3, -1)
+        numbers, named = np.full(cells.shape, UNKNOWN), cells != ""
+        codes, ids = pd.factorize(np.concatenate([genotyped, cells[named]]))
+        numbers[named] = codes[len(genotyped) :]
+        own, *parents = numbers
         columns = {"child": own.repeat(2), "role": np.tile([SIRE, DAM], len(own)), "parent": np.ravel(parents, "F")}
         links = pd.DataFrame(columns).query("parent >= 0").drop_duplicates(ignore_index=True)
         sexes, births, places = np.full(len(ids), ""), np.full(len(ids), np.nan), np.full(len(ids), UNKNOWN)
         if rows:
-            first = pd.DataFrame({"sex": rows.sexes, "birth": rows.births, "place": np.arange(len(own))})
-            first = first.where(first != "").groupby(own).first()
-            sexes[first.index], births[first.index] = first["sex"].fillna(""), first["birth"]
-            places[first.index] = first["place"]
+            given = (sexes, rows.sexes, rows.sexes != ""), (births, rows.births, ~np.isnan(rows.births))
+            for column, values, known in (*given, (places, np.arange(len(own)), own >= 0)):
+                who, first = np.unique(own[known], return_index=True)
+                column[who] = values[known][first]
         samples = np.arange(len(ids))
         samples[: len(genotyped)] = np.where(duplicate_of >= 0, duplicate_of, samples[: len(genotyped)])
         inbreeding = np.append(inbreeding, np.full(len(ids) - len(genotyped), np.nan))
@@ -59,8 +61,9 @@ class Family:
 
     def slots(self, links: pd.DataFrame) -> Indexes:
         """(individuals, 2): the first parent that these links give each in each role, or −1."""
-        first, parents = links.drop_duplicates(["child", "role"]), np.full((len(self), 2), UNKNOWN)
-        parents[first["child"], first["role"]] = first["parent"]
+        parents = np.full((len(self), 2), UNKNOWN)
+        slots, first = np.unique((2 * links["child"] + links["role"]).to_numpy(), return_index=True)
+        parents.flat[slots] = links["parent"].to_numpy()[first]
         return parents
 
     @cached_property
@@ -105,9 +108,14 @@ class Family:
         return np.asarray(births + 0.999 * (births % 1 == 0) - self.births[parents])
 
 
-def in_loops(parents: Indexes) -> Mask:
-    """Whether each of (individuals, 2) parents is also a descendant."""
+def loop_labels(parents: Indexes) -> Indexes:
+    """The same for individuals who are each other's ancestors, given (individuals, 2) parents."""
     children, roles = np.nonzero(parents >= 0)
     graph = sparse.csr_array((np.ones(len(children)), (children, parents[children, roles])), (len(parents),) * 2)
-    labels = connected_components(graph, connection="strong")[1]
+    return np.asarray(connected_components(graph, connection="strong")[1], np.intp)
+
+
+def in_loops(parents: Indexes) -> Mask:
+    """Whether each of (individuals, 2) parents is also a descendant."""
+    labels = loop_labels(parents)
     return np.asarray((parents >= 0) & (labels[parents] == labels[:, None]))

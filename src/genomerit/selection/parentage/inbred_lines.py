@@ -32,8 +32,8 @@ def other_cross(
     usable &= ~(family.longest_gaps(lines, others) <= 0) & (family.recorded[others] != line).all(axis=1)
     for role in range(2):
         kept = np.full(len(others), parents[1 - role])
-        trios = panel.trios(lines, kept, others)
-        near = np.flatnonzero(usable & (trios["foreign"] <= limits(evidence.error_rate * panel.calls.columns)[()]))
+        trios = panel.sample.trios(lines, kept, others)
+        near = np.flatnonzero(usable & (trios["foreign"] <= limits(evidence.error_rate * panel.sample.calls.columns)))
         found += [(role, int(own)) for own in near[from_cross(panel, evidence, lines[near], kept[near], near)[1]]]
     # Any hybrid of the true parent holds its alleles too.
     found = [own for own in found if family.fixed[own[1]]] or found

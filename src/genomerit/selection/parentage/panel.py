@@ -23,6 +23,7 @@ _MOST_MARKERS = 16_384
 _LEAST_PAIRS, _MOST_PAIRS = 20, 2000
 _EXCESS, _EXCESS_SHARE, _BY_CHANCE = 3, 0.01, 1e-6
 _USUAL_CHROMOSOMES = 15  # where the markers have no map
+_SAMPLE = 512
 _WORDS_A_PASS = 512
 
 
@@ -98,6 +99,11 @@ class Panel:
     @cached_property
     def planes(self) -> Array:
         return conflicts.bit_planes(self.calls, np.ones(self.calls.columns, np.bool_))
+
+    @cached_property
+    def sample(self) -> "Panel":
+        """Enough of the markers, from all over the genome, to rule out most individuals."""
+        return Panel(self.calls.take_columns(np.arange(0, self.calls.columns, self.calls.columns // _SAMPLE + 1)))
 
     @cached_property
     def chances(self) -> Floats:

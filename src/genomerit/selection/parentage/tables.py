@@ -6,7 +6,7 @@ import pandas as pd
 from genomerit.compute.arrays import Array, Floats, Indexes, Mask
 from genomerit.compute.packed import Packed
 from genomerit.data.pedigree_rows import PedigreeRows
-from genomerit.selection.parentage.family import ROLES, Family
+from genomerit.selection.parentage.family import DAM, ROLES, Family
 from genomerit.selection.parentage.panel import total_conflicts
 from genomerit.selection.parentage.verdicts import CONFIRMED, EXCLUDED, UNTESTED, Findings
 
@@ -40,9 +40,9 @@ def parentage(family: Family, findings: Findings, calls: Packed, autosomal: Mask
             "role": ROLES[role],
             "recorded": _named(family, parent),
             "conflicts": pair[0],
-            "verdict": links["verdict"],
+            "verdict": links["verdict"].astype(str),
             "proposed": _named(family, proposed),
-            "reason": links["reason"],
+            "reason": links["reason"].astype(str),
             "markers": pair[1],
             "trio_conflicts": trio[0],
             "panel_conflicts": links["conflicts"].astype("Int64"),
@@ -51,19 +51,19 @@ def parentage(family: Family, findings: Findings, calls: Packed, autosomal: Mask
             "proposed_conflicts": found[0],
             "probability": links["probability"],
             "candidates": links["candidates"].fillna("").astype(str),
-            "note": links["note"],
+            "note": links["note"].astype(str),
         }
     )
 
 
 def tally(table: pd.DataFrame) -> pd.DataFrame:
     """How many sires and dams have each verdict."""
-    recorded = table["recorded"] != ""
-    kinds = {name: recorded & (table["verdict"] == name) for name in (CONFIRMED, EXCLUDED, UNTESTED)}
-    kinds = {"recorded": recorded, **kinds, "proposed": table["proposed"] != ""}
-    return pd.DataFrame(
-        [{"role": role} | {name: own[table["role"] == role].sum() for name, own in kinds.items()} for role in ROLES]
-    )
+    recorded, verdicts, roles = (np.asarray(table[name]) for name in ("recorded", "verdict", "role"))
+    kinds = {"recorded": recorded != ""}
+    kinds |= {name: kinds["recorded"] & (verdicts == name) for name in (CONFIRMED, EXCLUDED, UNTESTED)}
+    kinds["proposed"] = np.asarray(table["proposed"]) != ""
+    dams = (roles == ROLES[DAM]).astype(np.intp)
+    return pd.DataFrame({"role": ROLES} | {name: np.bincount(dams[own], minlength=2) for name, own in kinds.items()})
 
 
 def proposed_pedigree(family: Family, parents: Indexes, rows: PedigreeRows | None) -> pd.DataFrame:

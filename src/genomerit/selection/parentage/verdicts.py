@@ -1,12 +1,12 @@
 """The verdict on each recorded parent, and the pedigree that follows from them."""
 
 from dataclasses import dataclass
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 
-from genomerit.compute.arrays import Array, Indexes, Mask
+from genomerit.compute.arrays import Indexes, Mask
 from genomerit.data.genotypes import Genotypes
 from genomerit.data.pedigree import UNKNOWN
 from genomerit.selection.parentage import inbred_lines
@@ -40,6 +40,7 @@ VERDICTS = {
 _KEYS = ["child", "role", "parent"]
 _OPEN = "inconclusive"
 _SHOWN = 3
+_REASONS = pd.CategoricalDtype(list(VERDICTS))  # a pedigree may have millions of links, and text is slow to compare
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,9 +68,7 @@ class Findings:
         links = links.join(pairs[["conflicts", "shared", "limit"]]).assign(reason=_by_pairs(family, pairs))
         crossed = _judge_lines(links, family, panel, evidence)
 
-        standing = links[links["reason"].map(VERDICTS) != EXCLUDED]
-        standing = standing.sort_values("reason", key=lambda own: own != _OPEN, kind="stable")
-        standing = standing.drop_duplicates(["child", "role"])
+        standing = _standing(links)
         testable = pairs.loc[standing.index[standing["reason"] == _OPEN]]
         assignment = Assignment(family, panel, evidence, family.slots(standing), testable)
         assignment.settled[crossed >= 0] = crossed[crossed >= 0]
@@ -86,7 +85,23 @@ class Findings:
         return cls(links, parents, swaps, evidence, panel.calls.columns)
 
 
-def _by_pairs(family: Family, pairs: pd.DataFrame) -> Array:
+def _first_of(cases: dict[str, Mask], others: Any) -> pd.Categorical:
+    """The first reason that holds for each link, or else the one in `others`."""
+    numbers, rest = _REASONS.categories.get_indexer(pd.Index(cases)), pd.Categorical(others, dtype=_REASONS).codes
+    return pd.Categorical.from_codes(np.select(list(cases.values()), list(numbers), rest), dtype=_REASONS)
+
+
+def _verdicts(links: pd.DataFrame) -> "pd.Categorical[str]":
+    return pd.Categorical(list(VERDICTS.values())).take(links["reason"].cat.codes.to_numpy())
+
+
+def _standing(links: pd.DataFrame) -> pd.DataFrame:
+    """For each child and role, the first link that is still open, or else the first that is not excluded."""
+    kept = links[_verdicts(links) != EXCLUDED]
+    return kept.iloc[np.argsort((kept["reason"] != _OPEN).to_numpy(), kind="stable")].drop_duplicates(["child", "role"])
+
+
+def _by_pairs(family: Family, pairs: pd.DataFrame) -> pd.Categorical:
     """What each link's own two individuals show."""
     child, _, parent = family.links[_KEYS].to_numpy().T
     poor, opposed = np.zeros((2, len(child)), np.bool_)
@@ -99,7 +114,7 @@ def _by_pairs(family: Family, pairs: pd.DataFrame) -> Array:
         "poor sample": poor,
         "opposing homozygotes": opposed,
     }
-    return np.select(list(cases.values()), list(cases), _OPEN).astype(object)
+    return _first_of(cases, [_OPEN])
 
 
 def _judge_lines(links: pd.DataFrame, family: Family, panel: Panel, evidence: Evidence) -> Indexes:
@@ -140,12 +155,12 @@ def _judge_together(links: pd.DataFrame, assignment: Assignment) -> None:
     cases = {
         "": open_ & (winner == parent),
         "trio conflicts": fails & (mate >= 0),
-        "another fits better": replaced & (links["reason"].map(VERDICTS) == UNTESTED).to_numpy(),
+        "another fits better": replaced & (_verdicts(links) == UNTESTED),
         "one of the two is wrong": fails,
         "may be the offspring": open_ & reverse,
     }
-    links["reason"] = np.select(list(cases.values()), list(cases), links["reason"].to_numpy())
-    links["verdict"] = links["reason"].map(VERDICTS)
+    links["reason"] = _first_of(cases, links["reason"])
+    links["verdict"] = _verdicts(links)
 
 
 def _without_loops(kept: Indexes, assignment: Assignment) -> tuple[Indexes, Mask, Mask]:
@@ -167,8 +182,7 @@ def _without_loops(kept: Indexes, assignment: Assignment) -> tuple[Indexes, Mask
 def _proposal(links: pd.DataFrame, assignment: Assignment) -> tuple[pd.DataFrame, Indexes]:
     """The links with what is `proposed` and a `note`, and everyone's parents once loops are broken."""
     family, undecided = assignment.family, assignment.undecided
-    kept = links[links["verdict"] != EXCLUDED].sort_values("reason", key=lambda own: own != _OPEN, kind="stable")
-    parents, found, removed = _without_loops(family.slots(kept), assignment)
+    parents, found, removed = _without_loops(family.slots(_standing(links)), assignment)
 
     unrecorded = family.recorded[undecided["child"], undecided["role"]] < 0
     undecided = undecided[undecided["in_role"] >= np.where(unrecorded, 0.2, 0.05)]
@@ -178,8 +192,9 @@ def _proposal(links: pd.DataFrame, assignment: Assignment) -> tuple[pd.DataFrame
     wanted = found.copy()
     wanted[undecided["child"], undecided["role"]] = True
     child, role = np.nonzero(wanted & (family.recorded < 0))
-    unknown = {"child": child, "role": role, "parent": UNKNOWN, "reason": "not recorded", "verdict": UNTESTED}
-    links = pd.concat([links, pd.DataFrame(unknown)], ignore_index=True).join(listed, on=["child", "role"])
+    unknown = pd.DataFrame({"child": child, "role": role, "parent": UNKNOWN, "reason": "not recorded"})
+    links = pd.concat([links, unknown.astype({"reason": _REASONS})], ignore_index=True)
+    links = links.assign(verdict=_verdicts(links)).join(listed, on=["child", "role"])
 
     child, role, parent = links[_KEYS].to_numpy().T
     proposing, chosen = found[child, role], parents[child, role]
@@ -193,7 +208,10 @@ def _proposal(links: pd.DataFrame, assignment: Assignment) -> tuple[pd.DataFrame
         "sire or dam is not known": proposing & ~assignment.sure_roles[child, role],
         "has a duplicate": proposing & copies[subject],
     }
-    links["note"] = np.select([own & (subject >= 0) for own in notes.values()], list(notes), "")
+    links["note"] = pd.Categorical.from_codes(
+        np.select([own & (subject >= 0) for own in notes.values()], range(len(notes)), len(notes)),
+        pd.Index([*notes, ""]),
+    )
     links["proposed"] = np.where(proposing, chosen, UNKNOWN)
     links["probability"] = np.where(proposing, assignment.probabilities[child, role], np.nan)
     return links, np.where(removed, UNKNOWN, parents)
