@@ -4,8 +4,11 @@ import pandas as pd
 from numpy.testing import assert_allclose
 
 
-def test_the_demo_predicts_as_well_as_its_reliabilities_say_and_reports_it(command, tmp_path):
+def test_the_demo_predicts_as_well_as_its_reliabilities_say_and_reports_it(command, tmp_path, monkeypatch):
+    printed = []
+    monkeypatch.setattr("click.echo", printed.append)
     status, said = command("demo")
+    assert printed[0].split()[:3] == ["method", "accuracy", "expected_accuracy"]
     place = tmp_path / "genomerit-demo"
     assert (status, "report.html" in said) == (0, True)
     accuracy = pd.read_csv(place / "accuracy.csv")

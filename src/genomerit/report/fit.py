@@ -193,7 +193,8 @@ def _genome(run: Run, trait: str) -> Parts:
 
 
 def _top_loci(tracks: list[Track]) -> Table:
-    top = pd.concat([track.top(_TOP_LOCI).assign(term=track.term) for track in tracks])
+    tops = [track.top(_TOP_LOCI).assign(term=track.term) for track in tracks]
+    top = pd.concat([own for own in tops if len(own)] or tops[:1])  # pandas 2 warns of empty parts
     columns = [
         Column("Term", "term"),
         Column("Marker or block", "name"),

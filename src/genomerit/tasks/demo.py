@@ -39,6 +39,9 @@ class _Demo(Simulation):
         super().__init__(herd.genotypes, herd.tables | {"candidates": candidates, "accuracy": accuracies}, summary)
         self._fits = fits
 
+    def headlines(self) -> list[pd.DataFrame]:
+        return [self.tables["accuracy"]]
+
     def page(self, chromosome: str | None = None) -> "Page":
         from genomerit.report.demo import page
         from genomerit.report.run import Run
