@@ -7,6 +7,7 @@ from genomerit.tasks.options import (
     fitting,
     mating,
     parentage,
+    predicting,
     preparation,
     ranking,
     reading,
@@ -59,7 +60,7 @@ COMMANDS = {
     ),
     "predict": Subcommand(
         "FIT_DIR GENOTYPES",
-        preparation.PredictOptions,
+        predicting.PredictOptions,
         "Score new candidates from a saved fit.",
         "weight calves.bed --out calves",
     ),

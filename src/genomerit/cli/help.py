@@ -22,9 +22,9 @@ _OR_NONE = {"genotypes": _ARGUMENTS["genotypes"] + " Write `none` to use --pedig
 _HEADINGS: dict[str, tuple[type[base.Options], ...]] = {
     "Records and effects": (fitting.ModelOptions, reading.RecordOptions),
     "Index": (IndexOptions,),
-    "Genetic terms": (terms.TermOptions, terms.BlockOptions, preparation.MatrixOptions),
+    "Genetic terms": (terms.TermOptions, terms.BlockOptions, terms.MatrixOptions),
     "Pedigree": (pedigree.PedigreeFileOptions, pedigree.PedigreeOptions, pedigree.SingleStepOptions),
-    "Estimation": (fitting.EstimatorOptions, preparation.ReliabilityOptions),
+    "Estimation": (fitting.EstimatorOptions, solving.ReliabilityOptions),
     "Chains of the Bayesian methods": (sampling.ChainOptions,),
     "Priors of the Bayesian methods": (sampling.PriorOptions,),
     "Filters": (preparation.FilterOptions,),
@@ -54,7 +54,7 @@ class Command(click.Command):
         with formatter.section("Example"):
             formatter.write(f"{'':{formatter.current_indent}}genomerit {self.name} {self._example}\n")  # unwrapped
         arguments = [str(own.name) for own in self.params if isinstance(own, click.Argument)]
-        texts = _ARGUMENTS | (_OR_NONE if issubclass(self._group, preparation.MatrixOptions) else {})
+        texts = _ARGUMENTS | (_OR_NONE if issubclass(self._group, terms.MatrixOptions) else {})
         sections = {"Arguments": [(own.upper(), texts[own]) for own in arguments]}
         flags = {own.name: own for own in self.get_params(ctx)}
         for heading, names in _by_heading(self._group).items():

@@ -26,7 +26,7 @@ from genomerit.tasks.candidates.imputation_errors import imputation_errors, lowe
 from genomerit.tasks.candidates.scoring import ByTrait, Certainty, candidate_certainty, candidate_values
 from genomerit.tasks.modelling.genetics import is_none
 from genomerit.tasks.options.base import path
-from genomerit.tasks.options.preparation import PredictOptions
+from genomerit.tasks.options.predicting import PredictOptions
 from genomerit.tasks.outcome import PathLike, Results, stack_traits
 from genomerit.tasks.reading import inputs
 from genomerit.tasks.run import running

@@ -21,7 +21,7 @@ from genomerit.formats.model_file import TRAINING
 from genomerit.model.fitted import FittedModel
 from genomerit.programs import phasing
 from genomerit.programs.beagle import INSTALL, Beagle
-from genomerit.tasks.options.preparation import PredictOptions
+from genomerit.tasks.options.predicting import PredictOptions
 from genomerit.tasks.reading.preparation import beagle_of, lacks_phase, unphased_error
 from genomerit.terms.genomic import ScaledCoding
 from genomerit.terms.haplotype import HaplotypeCoding

@@ -33,7 +33,7 @@ from genomerit.tasks.candidates.scoring import (
     with_variances,
 )
 from genomerit.tasks.modelling.combinations import NORMAL_PRIORS
-from genomerit.tasks.options.preparation import PredictOptions
+from genomerit.tasks.options.predicting import PredictOptions
 from genomerit.tasks.reading.matrices import UserMatrix, read_matrices
 from genomerit.tasks.reading.pedigrees import pedigree_from
 from genomerit.tasks.solving.plan import plan

@@ -24,7 +24,7 @@ from genomerit.tasks.decisions.evaluations import Evaluations
 from genomerit.tasks.decisions.mating_candidates import CandidateList
 from genomerit.tasks.fit import Fit, load
 from genomerit.tasks.options.mating import MateOptions
-from genomerit.tasks.options.preparation import PredictOptions
+from genomerit.tasks.options.predicting import PredictOptions
 from genomerit.tasks.outcome import Results
 from genomerit.tasks.predict import aligned
 from genomerit.tasks.reading import inputs

@@ -6,12 +6,11 @@ from typing import Any, Self
 
 from genomerit.tasks.options.base import Options, as_given, names, one_of, option, path, whole
 from genomerit.tasks.options.pedigree import SingleStepOptions
-from genomerit.tasks.options.preparation import MatrixOptions, ReliabilityOptions
 from genomerit.tasks.options.reading import RecordOptions
 from genomerit.tasks.options.reporting import ReportOptions
 from genomerit.tasks.options.sampling import ChainOptions, PriorOptions
-from genomerit.tasks.options.solving import SolverOptions
-from genomerit.tasks.options.terms import TermOptions
+from genomerit.tasks.options.solving import ReliabilityOptions, SolverOptions
+from genomerit.tasks.options.terms import MatrixOptions, TermOptions
 
 METHODS = ("gblup", "bayes-a", "bayes-b", "bayes-cpi", "bayes-r", "bayes-ridge", "bayes-lasso")
 

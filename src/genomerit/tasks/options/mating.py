@@ -5,10 +5,12 @@ from typing import Any
 
 from genomerit.tasks.options.base import alternatives, as_given, between, names, one_of, option, path, whole
 from genomerit.tasks.options.pedigree import PedigreeOptions
-from genomerit.tasks.options.preparation import BeagleOptions, MatrixOptions, PredictOptions
+from genomerit.tasks.options.predicting import PredictOptions
+from genomerit.tasks.options.preparation import BeagleOptions
 from genomerit.tasks.options.ranking import IndexOptions
 from genomerit.tasks.options.reading import GenotypeOptions
 from genomerit.tasks.options.reporting import ReportOptions
+from genomerit.tasks.options.terms import MatrixOptions
 
 MOST_MATINGS = 100_000
 

@@ -1,13 +1,10 @@
-"""Options for filtering and phasing genotypes, and for scoring candidates."""
+"""Options for filtering and phasing genotypes."""
 
 from pathlib import Path
-from typing import Any
 
-from genomerit.tasks.options.base import Options, alternatives, as_given, between, names, one_of, option, path, whole
-from genomerit.tasks.options.pedigree import PedigreeOptions
-from genomerit.tasks.options.reading import ConvertOptions, GenotypeOptions, RecordOptions
+from genomerit.tasks.options.base import Options, between, names, one_of, option, path, whole
+from genomerit.tasks.options.reading import ConvertOptions, GenotypeOptions
 from genomerit.tasks.options.reporting import ReportOptions
-from genomerit.tasks.options.solving import SolverOptions
 
 USUAL_HWE = 1e-6
 
@@ -56,20 +53,3 @@ class QcOptions(FilterOptions, ReportOptions):
 class PhaseOptions(BeagleOptions, ConvertOptions):
     out: Path | None = option(None, path, "FILE", "The file to write, such as phased.vcf.gz.", required=True)
     to: str | None = option(None, one_of("vcf", "findhap"), "NAME", "`findhap` writes that program's inputs instead.")
-
-
-class ReliabilityOptions(Options):
-    reliabilities: bool = option(True, bool, "", "Compute reliabilities. Without them the columns are empty.")
-
-
-class MatrixOptions(Options):
-    matrix: Any = option(
-        (), alternatives, "[NAME=]FILE", "Your own relationship matrix, as a term. Repeat it for more."
-    )
-
-
-class PredictOptions(
-    ReliabilityOptions, SolverOptions, PedigreeOptions, MatrixOptions, BeagleOptions, GenotypeOptions, RecordOptions
-):
-    phenotypes: Any = option(None, as_given, "FILE", "The candidates' factors and covariates, for forecasts.")
-    impute: bool = option(True, bool, "", "Impute candidates on a smaller chip. Without it they are left unscored.")

@@ -35,3 +35,7 @@ class SolverOptions(DeviceOptions):
     memory: int | None = option(
         None, size_in_bytes, "SIZE", "The memory to plan within, such as 8GB. Default: what this process may use."
     )
+
+
+class ReliabilityOptions(Options):
+    reliabilities: bool = option(True, bool, "", "Compute reliabilities. Without them the columns are empty.")

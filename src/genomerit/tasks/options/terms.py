@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Any
 
-from genomerit.tasks.options.base import Options, as_given, between, names, one_of, option, path
+from genomerit.tasks.options.base import Options, alternatives, as_given, between, names, one_of, option, path
 from genomerit.tasks.options.cluster import ClusterOptions, part_of
 from genomerit.tasks.options.preparation import FilterOptions, PreparationOptions
 from genomerit.tasks.options.reading import RecordOptions
@@ -39,6 +39,12 @@ class TermOptions(BlockOptions, ClusterOptions):
         one_of("diagonal", "vanraden"),
         "NAME",
         "Divide relationships by their mean `diagonal`, or as `vanraden` does.",
+    )
+
+
+class MatrixOptions(Options):
+    matrix: Any = option(
+        (), alternatives, "[NAME=]FILE", "Your own relationship matrix, as a term. Repeat it for more."
     )
 
 
