@@ -78,6 +78,20 @@ def test_weights_crossed_factors_and_several_terms(tolerance):
     Twin(problems).check(fitted(problems)[0], tolerance)
 
 
+@pytest.mark.parametrize("order", [1, -1], ids=["coarse first", "fine first"])
+def test_nested_factors_are_absorbed_together(order):
+    rng, rows = np.random.default_rng(0), np.arange(200)
+    season = rng.integers(72, size=200)
+    factors = dict([("herd", season // 9), ("year", season // 3), ("season", season)][::order])
+    plain = problem(rng, "y", rows, [RandomEffect(kernel(rng, 200), rows)], np.exp(rng.normal(size=200) / 2))
+    problems = drawn(
+        rng, [with_factors(rng, plain, **factors, sex=rows % 2)] * 2, additive=np.eye(2), residual=np.eye(2)
+    )
+    assert standardised(problems[:1]).basis.matrix.shape == (200, 3)
+    Twin(problems[:1]).check(fitted(problems[:1])[0])
+    Twin(problems).check(fitted(problems)[0])
+
+
 @pytest.mark.parametrize("crossing", [False, True], ids=["within herds", "across test days"])
 def test_repeated_records(crossing, tolerance):
     rng = np.random.default_rng(1)

@@ -119,6 +119,15 @@ def test_exported_files_give_the_answer_of_fit(herd, folder, command):
     assert_allclose(steps["Tolerance_VE"][1:], steps["VE"].diff().abs()[1:], atol=1e-6)
 
 
+def test_the_iterative_solver_writes_the_same_files(exported, plain, tmp_path):
+    found = gm.gvchap(exported / "parameter.txt", solver="iterative", out=tmp_path)
+    assert found.summary["traits"]["y"]["solver"] == "iterative"
+    for table in ("gblup", "snp_effects", "block_heritabilities", "fixed_effects", "variances"):
+        pd.testing.assert_frame_equal(getattr(found, table), getattr(plain, table), rtol=5e-3, atol=3e-3)
+    steps = blank_separated(tmp_path / "greml.txt", nrows=found.summary["traits"]["y"]["iterations"])
+    assert_allclose(steps[["VA", "VD", "VAH", "VE"]].iloc[-1], found.variances["variance"].drop(3), atol=1e-6)
+
+
 @pytest.mark.parametrize("rule", ["5snp/2", "ld", "7kb"])
 def test_exported_block_files_give_the_same_blocks(rule, tmp_path):
     order = np.random.default_rng(0).permutation(50)

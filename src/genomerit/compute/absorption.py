@@ -13,7 +13,7 @@ import numpy as np
 from scipy import sparse
 
 from genomerit.compute import executor
-from genomerit.compute.arrays import Array, Floats, Indexes, sums_at
+from genomerit.compute.arrays import Array, Floats, Indexes, Mask, offsets_of, sums_at
 from genomerit.compute.jit import kernel
 
 FEWEST_LEVELS = 64
@@ -23,23 +23,36 @@ LARGEST_SHARE = 1 / 32
 
 
 def absorbable(design: sparse.csr_array) -> Indexes:
-    """The indicator columns of the largest factor: the most in any run of columns that share no row."""
-    rows, columns = design.shape
+    """The indicator columns of the largest factor, then those of any large factors that it is nested in.
+
+    Such a coarser column stands for the one fine level within it that has no column of its own.
+    """
+    (rows, columns), chosen = design.shape, np.empty(0, np.intp)
     if columns < FEWEST_LEVELS:
-        return np.empty(0, np.intp)
-    design = design.sorted_indices()
+        return chosen
+    suited = np.bincount(design.indices, design.data != 1, columns) == 0
+    left = design
+    while len(run := _longest_run(left, suited, LARGEST_SHARE * rows)) >= FEWEST_LEVELS:
+        chosen = np.append(chosen, run)
+        levels = Levels.of(design, chosen, np.ones(rows))
+        shares = sparse.coo_array(levels.shares(design))
+        suited[shares.col[abs(shares.data - 1) > 0.5 / rows]] = False
+        left = design[levels.codes < 0]
+    return chosen
+
+
+def _longest_run(design: sparse.csr_array, suited: Mask, largest: float) -> Indexes:
+    """The most suited columns, none empty or too large, in any run of columns that share no row."""
+    design, columns = design.sorted_indices(), design.shape[1]
     sizes, follows = np.bincount(design.indices, minlength=columns), np.ones(design.nnz + 1, np.bool_)
     follows[design.indptr] = False
     entries, earliest = np.flatnonzero(follows), np.zeros(columns, np.intp)
     np.maximum.at(earliest, design.indices[entries], design.indices[entries - 1] + 1)
     earliest = np.maximum.accumulate(earliest)  # where the longest run that ends at each column starts
-    suited = (
-        (np.bincount(design.indices, design.data != 1, columns) == 0) & (sizes > 0) & (sizes <= LARGEST_SHARE * rows)
-    )
-    before = np.concatenate([[0], np.cumsum(suited)])
+    suited = suited & (sizes > 0) & (sizes <= largest)
+    before = offsets_of(suited)
     last = int(np.argmax(before[1:] - before[earliest]))
-    chosen = earliest[last] + np.flatnonzero(suited[earliest[last] : last + 1])
-    return np.asarray(chosen if len(chosen) >= FEWEST_LEVELS else chosen[:0])
+    return np.asarray(earliest[last] + np.flatnonzero(suited[earliest[last] : last + 1]))
 
 
 @kernel
@@ -83,11 +96,12 @@ class Levels:
 
     @classmethod
     def of(cls, design: sparse.csr_array, indicators: Indexes, roots: Floats) -> Self:
-        codes, of_column = np.full(len(roots), -1), np.full(design.shape[1], -1)
-        of_column[indicators] = np.arange(len(indicators))
-        entries = np.flatnonzero(of_column[design.indices] >= 0)
-        codes[np.searchsorted(design.indptr, entries, "right") - 1] = of_column[design.indices[entries]]
-        return cls(codes, roots)
+        """A row's level is the first of these columns that it is in."""
+        count = len(indicators)
+        codes, of_column = np.full(len(roots), count), np.full(design.shape[1], count)
+        of_column[indicators] = np.arange(count)
+        np.minimum.at(codes, np.repeat(np.arange(len(roots)), np.diff(design.indptr)), of_column[design.indices])
+        return cls(np.where(codes < count, codes, -1), roots)
 
     @cached_property
     def norms(self) -> Floats:
@@ -104,6 +118,13 @@ class Levels:
         rows = np.flatnonzero(self.codes >= 0)
         entries = self.roots[rows] / self.norms[self.codes[rows]]
         return sparse.csr_array((entries, (rows, self.codes[rows])), shape=(len(self.codes), self.count))
+
+    def shares(self, columns: sparse.csr_array) -> sparse.csr_array:
+        """(levels, columns): the plain means within each level."""
+        members = (self.basis != 0).T.astype(np.float64)
+        sums = sparse.csr_array(members @ columns)
+        sums.data /= np.repeat(members.sum(axis=1), np.diff(sums.indptr))
+        return sums
 
     @cached_property
     def order(self) -> Indexes:

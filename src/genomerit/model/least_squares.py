@@ -19,8 +19,13 @@ def quickest(matrix: sparse.csr_array) -> sparse.csr_array | Floats:
 class LeastSquares:
     def __init__(self, design: sparse.csr_array, weights: Floats) -> None:
         self.design, self.weights = quickest(design), weights
-        self._transposed = quickest(sparse.csr_array(design.T))
-        self._given, self._factor = design, factored(sparse.csr_array(design.T @ sparse.diags_array(weights) @ design))
+        if isinstance(self.design, np.ndarray):
+            self._transposed: sparse.csr_array | Floats = np.ascontiguousarray(self.design.T)
+            gram = np.einsum("ar,r,br->ab", self._transposed, weights, self._transposed)
+        else:
+            self._transposed = sparse.csr_array(design.T)
+            gram = self._transposed @ sparse.diags_array(weights) @ design
+        self._given, self._factor = design, factored(sparse.csr_array(gram))
 
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), (self._given, self.weights)  # SuperLU's factor cannot be pickled

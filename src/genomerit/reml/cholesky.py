@@ -48,7 +48,7 @@ class CholeskyBackend(WhitenedBackend):
 
     def __init__(self, system: System, large: bool | None = None, holder: Holder = InPlace) -> None:
         system = recorded_only(system)
-        self.large = len(system.y) - system.basis.levels.count > LARGE_ROWS if large is None else large
+        self.large = len(system.y) > LARGE_ROWS if large is None else large
         self.tolerance = _LARGE_TOLERANCE if self.large else EXACT_TOLERANCE
         self.covariance = holder(parts_of(system), self.large)
         super().__init__(replace(system, random=tuple(map(self._with_held_product, system.random))))

@@ -34,7 +34,7 @@ class Basis:
 
     @classmethod
     def of(cls, design: sparse.csr_array, roots: Floats, absorbed: Indexes, subject: str) -> Self:
-        """The design is unweighted, and its `absorbed` columns are indicators that share no row."""
+        """The design is unweighted, and `absorbed` are some of its columns as `absorbable` gives them."""
         others, levels = np.delete(np.arange(design.shape[1]), absorbed), Levels.of(design, absorbed, roots)
         rest, shared = (design[:, others] if levels.count else design).toarray(), np.empty((0, len(others)))
         rest *= roots[:, None]
@@ -48,11 +48,10 @@ class Basis:
                 "Leave out a factor or covariate that nearly repeats others, or make the weights less extreme."
             )
         matrix = dense.solve_factor(factor, rest.T, overwrite=True).T
-        from_matrix = np.empty((design.shape[1], len(others)))
+        from_levels, from_matrix = _from_levels(design, absorbed, levels), np.zeros((design.shape[1], len(others)))
         from_matrix[others] = dense.solve_factor(factor, np.eye(len(others)), transposed=True)
-        from_matrix[absorbed] = -shared @ from_matrix[others] / levels.norms[:, None]
-        entries = 1 / levels.norms, absorbed, np.arange(levels.count + 1)
-        from_levels = sparse.csc_array(entries, shape=(design.shape[1], levels.count))
+        if levels.count:
+            from_matrix -= from_levels @ dense.multiply(shared, from_matrix[others])
         log_scale = dense.log_determinant(factor) + 2 * float(np.log(levels.norms).sum())
         return cls(levels, matrix, from_levels, from_matrix, log_scale)
 
@@ -89,6 +88,17 @@ class Basis:
         """diag(L(XᵀX)⁻¹Lᵀ)."""
         of_levels, of_matrix = self.restated(combinations)
         return np.asarray(of_levels.power(2).sum(axis=1) + np.sum(of_matrix**2, axis=1))
+
+
+def _from_levels(design: sparse.csr_array, absorbed: Indexes, levels: Levels) -> sparse.csc_array:
+    """The absorbed columns are the levels' indicators times I + N, where N, which is nilpotent, says which are nested."""
+    if not levels.count:
+        return sparse.csc_array((design.shape[1], 0))
+    nesting = sparse.triu(levels.shares(design[:, absorbed]), 1, "csr")
+    inverse = power = sparse.diags_array(1 / levels.norms, format="csr")
+    while (power := -nesting @ power).nnz:
+        inverse = inverse + power
+    return sparse.csc_array(sparse.eye_array(design.shape[1], format="csc")[:, absorbed] @ inverse)
 
 
 class SparseDesign:

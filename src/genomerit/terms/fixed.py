@@ -56,6 +56,8 @@ class FixedCoding:
     def design(self, predictors: Predictors) -> tuple[sparse.csr_array, Mask]:
         """X for these rows, of full column rank on the records, and whether each row's Xb is estimable."""
         design, known = self._full_design(predictors)
+        if self.kept.all():
+            return design, known
         tolerance = 1e-6 * (abs(design) @ abs(self.null_vector)) + 1e-9 * abs(self.null_vector).max()
         return design[:, np.flatnonzero(self.kept)], known & (abs(design @ self.null_vector) <= tolerance)
 
@@ -71,19 +73,24 @@ class FixedCoding:
         shift[len(shift) - len(self.centres) :] = list(self.centres.values())
         shift = shift[self.kept]
         size, moved = len(shift), np.flatnonzero(shift)
-        to_zero = sparse.csr_array((shift[moved], (np.zeros_like(moved), moved)), shape=(size, size))
-        return sparse.csr_array(sparse.eye_array(size) - to_zero)
+        entries = np.insert(np.ones(size), 1, -shift[moved]), np.insert(np.arange(size), 1, moved)
+        return sparse.csr_array((*entries, np.append(0, np.arange(1, size + 1) + len(moved))), shape=(size, size))
 
     def _full_design(self, predictors: Predictors) -> tuple[sparse.csr_array, Mask]:
+        """A row has at most one entry for the intercept, for each factor and for each covariate."""
         size, known = predictors.size, np.ones(predictors.size, np.bool_)
-        parts = [sparse.csr_array(np.ones((size, 1)))]
+        columns, values, width = [np.zeros(size, np.intp)], [np.ones(size)], 1
         for name, levels in self.levels.items():
-            codes = pd.Index(levels).get_indexer(pd.Index(predictors.factors[name]))
-            rows = np.flatnonzero(codes > 0)
-            parts.append(sparse.csr_array((np.ones(len(rows)), (rows, codes[rows] - 1)), shape=(size, len(levels) - 1)))
-            known &= codes >= 0
+            codes = pd.Index(levels, object).get_indexer(pd.Index(predictors.factors[name], object))
+            columns.append(width + codes - 1)
+            values.append(1.0 * (codes > 0))
+            known, width = known & (codes >= 0), width + len(levels) - 1
         for name, centre in self.centres.items():
-            values = predictors.covariates[name] - centre
-            parts.append(sparse.csr_array(np.nan_to_num(values)[:, None]))
-            known &= ~np.isnan(values)
-        return sparse.csr_array(sparse.hstack(parts, format="csr")), known
+            centred = predictors.covariates[name] - centre
+            columns.append(np.full(size, width))
+            values.append(np.nan_to_num(centred))
+            known, width = known & ~np.isnan(centred), width + 1
+        present = np.transpose(values) != 0
+        kind = np.intp if self.levels else np.int32  # stored checkpoints have a hash of these bytes
+        places = np.transpose(columns)[present].astype(kind), offsets_of(present.sum(axis=1)).astype(kind)
+        return sparse.csr_array((np.transpose(values)[present], *places), shape=(size, width)), known

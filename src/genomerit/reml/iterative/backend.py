@@ -168,9 +168,13 @@ class IterativeBackend:
         values, vectors = self._space.spectrum(variances)
         if values[0] <= 0:
             return None
-        each = np.einsum("i,ip->p", np.log(values), times(vectors.T, self._space.coordinates(self._probes)) ** 2)
-        self.log_likelihood_error = 0.0 if self._exact else float(each.std(ddof=1) / np.sqrt(len(each)) / 2)
-        return float(each.mean()) + self.system.spare_log_determinant(variances)
+        shares = times(vectors.T, self._space.coordinates(self._probes)) ** 2
+        each, squares = np.einsum("i,ip->p", np.log(values), shares), shares.sum(axis=0)
+        # A probe's square has the number of contrasts as its mean. Many fixed effects make it vary.
+        mean_log = float(each.sum() / squares.sum())
+        spread = 0.0 if self._exact else float((each - mean_log * squares).std(ddof=1))
+        self.log_likelihood_error = spread / len(each) ** 0.5 / 2
+        return mean_log * self.system.contrasts + self.system.spare_log_determinant(variances)
 
     def project(self, vectors: Floats) -> Floats:
         if not np.array_equal(vectors[:, 0], self.system.y) or vectors.shape[1] > 1:
