@@ -30,6 +30,7 @@ _Y_GOAL, _PROBE_GOAL, _INFORMATION_GOAL = 1e-4, 3e-3, 5e-3
 _ROUND_PASSES, _ROUND_GAIN, _FAIR = 30, 6.0, 0.1 / _Y_GOAL
 _SETTLED = 0.05  # in standard errors
 _CLIMB_STEPS = 100
+_REACH, _DEEPEST = 2.0, 0.9  # a round's largest rise, of the largest variance, and fall, of a residual variance
 
 
 @dataclass(frozen=True)
@@ -67,9 +68,9 @@ class IterativeBackend:
         while True:
             solved = self._grow(path[-1], estimating=True, partly=True)
             optimum = maximise(self._frozen(), _CLIMB_STEPS, path[-1])
-            path.append(optimum.point.variances)
-            step = path[-1] - path[-2]
-            if solved and step @ optimum.point.information @ step < _SETTLED**2:
+            step = optimum.point.variances - path[-1]
+            path.append(self._trusted(path[-1], optimum.point.variances))
+            if solved and path[-1] is optimum.point.variances and step @ optimum.point.information @ step < _SETTLED**2:
                 converged = not self._add_probes(optimum)
             if converged or len(path) > max_iterations or not self.effort.converged:
                 break
@@ -79,6 +80,13 @@ class IterativeBackend:
             raise InputError("The records' covariance matrix is too near singular for --solver iterative.")
         point = replace(point, information=optimum.point.information)
         return Optimum(point, converged and optimum.converged, optimum.confounded, path)
+
+    def _trusted(self, start: Floats, optimum: Floats) -> Floats:
+        """A subspace is sound only near the variances that it was grown for. Far off, a small one can have a false
+        optimum without a residual, where float32 cannot hold V."""
+        step, residual = optimum - start, self.system.is_residual & self.system.is_variance
+        excess = max(step.max() / (_REACH * start.max()), (-step[residual] / start[residual]).max() / _DEEPEST)
+        return optimum if excess <= 1 or self._exact else start + step / excess
 
     def _monte_carlo(self, optimum: Optimum) -> MonteCarlo:
         """An error d in the traces moves θ by −½H⁻¹d."""
