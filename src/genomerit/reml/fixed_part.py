@@ -91,7 +91,7 @@ class Basis:
 
 
 def _from_levels(design: sparse.csr_array, absorbed: Indexes, levels: Levels) -> sparse.csc_array:
-    """The absorbed columns are the levels' indicators times I + N, where N, which is nilpotent, says which are nested."""
+    """The absorbed columns are the levels' indicators times I + N, where a nilpotent N says which are nested."""
     if not levels.count:
         return sparse.csc_array((design.shape[1], 0))
     nesting = sparse.triu(levels.shares(design[:, absorbed]), 1, "csr")
