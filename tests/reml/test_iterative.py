@@ -1,5 +1,7 @@
 """The iterative solver against the dense one, which other tests hold to the textbook's equations."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -92,6 +94,30 @@ def test_a_solve_that_falls_short_is_reported(large, module, limit, monkeypatch)
     summary = iterate(large, variances={"additive": 1, "residual": 1}).summary
     assert not summary["traits"]["y"]["converged"]
     assert any("iterative solver had not converged" in own for own in summary["warnings"])
+
+
+def test_a_solve_that_stalls_is_given_up_early(large, monkeypatch):
+    monkeypatch.setattr(room.Room, "within", lambda *_: room.Room(96))
+    monkeypatch.setattr(backend, "_Y_GOAL", 1e-12)
+    monkeypatch.setattr(backend, "_PATIENCE", 10)
+    about = iterate(large, variances={"additive": 1, "residual": 1}, reliabilities=False).summary["traits"]["y"]
+    assert not about["converged"]
+    assert about["passes"] < 100
+
+
+def test_an_early_false_optimum_is_not_followed(large, monkeypatch):
+    """Many records on a few markers gave this one, where V is singular in float32."""
+    original, calls = backend.maximise, []
+
+    def misled(*given):
+        calls.append(found := original(*given))
+        return found if calls[1:] else replace(found, point=replace(found.point, variances=np.array([590, 1e-6])))
+
+    monkeypatch.setattr(backend, "maximise", misled)
+    found = iterate(large, reliabilities=False)
+    start, first = found.summary["traits"]["y"]["path"][:2]
+    assert_allclose(np.divide(first, start), [3, 1], rtol=0.01)
+    assert_allclose(found.variances["variance"], large[2].variances["variance"], rtol=0.03)
 
 
 def test_the_limit_on_iterations_is_kept(large):

@@ -121,7 +121,7 @@ class Levels:
 
     def shares(self, columns: sparse.csr_array) -> sparse.csr_array:
         """(levels, columns): the plain means within each level."""
-        members = (self.basis != 0).T.astype(np.float64)
+        members = self.basis.T.sign()
         sums = sparse.csr_array(members @ columns)
         sums.data /= np.repeat(members.sum(axis=1), np.diff(sums.indptr))
         return sums

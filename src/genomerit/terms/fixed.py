@@ -79,11 +79,13 @@ class FixedCoding:
     def _full_design(self, predictors: Predictors) -> tuple[sparse.csr_array, Mask]:
         """A row has at most one entry for the intercept, for each factor and for each covariate."""
         size, known = predictors.size, np.ones(predictors.size, np.bool_)
-        columns, values, width = [np.zeros(size, np.intp)], [np.ones(size)], 1
+        columns: list[Array] = [np.zeros(size, np.intp)]
+        values: list[Array] = [np.ones(size)]
+        width = 1
         for name, levels in self.levels.items():
-            codes = pd.Index(levels, object).get_indexer(pd.Index(predictors.factors[name], object))
+            codes = pd.Index(levels, dtype=object).get_indexer(pd.Index(predictors.factors[name], dtype=object))
             columns.append(width + codes - 1)
-            values.append(1.0 * (codes > 0))
+            values.append(np.where(codes > 0, 1.0, 0.0))
             known, width = known & (codes >= 0), width + len(levels) - 1
         for name, centre in self.centres.items():
             centred = predictors.covariates[name] - centre

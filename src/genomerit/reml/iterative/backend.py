@@ -28,6 +28,7 @@ MONTE_CARLO_GOAL = 0.004
 _Y_GOAL, _PROBE_GOAL, _INFORMATION_GOAL = 1e-4, 3e-3, 5e-3
 # The variances are estimated anew after so many passes, or once the error has fallen so much and is fair.
 _ROUND_PASSES, _ROUND_GAIN, _FAIR = 30, 6.0, 0.1 / _Y_GOAL
+_PATIENCE, _LEAST_GAIN = 120, 1.3  # passes, within which the error must fall so much; float32 can put a floor under it
 _SETTLED = 0.05  # in standard errors
 _CLIMB_STEPS = 100
 _REACH, _DEEPEST = 2.0, 0.9  # a round's largest rise, of the largest variance, and fall, of a residual variance
@@ -49,6 +50,8 @@ class IterativeBackend:
         self._space, self._probes = Subspace(system, room.capacity), first_probes(system, self._stream(0))
         self._further = FurtherProbes(system, self._stream(1))
         self._offsets, self._exact = np.zeros(len(self.variances)), len(system.y) <= EXACT_ROWS
+        self._record = np.inf, 0
+        """The least error since the last goal was reached, and its pass."""
         self._restricted: RestrictedBackend | None = None
         self._gradients: Gradients | None = None
         self.monte_carlo: MonteCarlo | None = None
@@ -140,9 +143,15 @@ class IterativeBackend:
             targets = np.hstack([steady, self._information_vectors(factor)]) if estimating else steady
             solved = linalg.cho_solve(factor, space.coordinates(targets))
             residuals = space.outside(targets - space.product(variances, solved))
-            if (error := float(np.sqrt(products.squares(residuals).max()))) <= 1:
-                return True
-            if partly and (error < enough or space.passes == first + _ROUND_PASSES):
+            error = float(np.sqrt(products.squares(residuals).max()))
+            if error <= 1 or (partly and error < enough):
+                self._record = np.inf, space.passes
+                return error <= 1
+            if _LEAST_GAIN * error < self._record[0]:
+                self._record = error, space.passes
+            if space.passes >= self._record[1] + _PATIENCE:
+                break
+            if partly and space.passes == first + _ROUND_PASSES:
                 return False
             enough, self._restricted = enough or min(error / _ROUND_GAIN, _FAIR), None
             if space.full:
