@@ -37,10 +37,10 @@ NEVER = {
 NOT_FOR_GBLUP = {"PIL", "scipy.optimize", "scipy.special", "xlsxwriter"}
 COMMANDS = {
     "qc genotypes.bed --out qc": {"scipy.linalg", "scipy.sparse", "genomerit.reml"},
-    "convert genotypes.bed --out converted.vcf.gz": {"scipy.linalg", "scipy.sparse", "PIL", "genomerit.report"},
+    "convert genotypes.bed --out a.vcf.gz --overwrite": {"scipy.linalg", "scipy.sparse", "PIL", "genomerit.report"},
     "relationship genotypes.bed --out matrix": NOT_FOR_GBLUP | {"genomerit.reml", "genomerit.report"},
     "fit genotypes.bed phenotypes.csv --trait trait --out again": NOT_FOR_GBLUP | {"genomerit.bayes"},
-    "predict fit genotypes.bed --out scored": NOT_FOR_GBLUP | {"genomerit.report"},
+    "predict fit genotypes.bed --out scored": NOT_FOR_GBLUP | {"genomerit.report", "genomerit.bayes"},
 }
 
 
@@ -56,12 +56,14 @@ def launched(place, *arguments, **environment):
     return subprocess.run([sys.executable, *arguments], cwd=place, env=os.environ | environment, capture_output=True)
 
 
-@pytest.mark.parametrize("command", COMMANDS)
-def test_a_command_loads_only_what_it_uses(command, place):
-    done = launched(place, "-c", SCRIPT, *command.split())
+@pytest.mark.parametrize("line", COMMANDS)
+def test_a_command_loads_only_what_it_uses(line, place, command, monkeypatch):
+    monkeypatch.chdir(place)
+    command(*line.split())  # fills the cache of kernels: compiling loads much more
+    done = launched(place, "-c", SCRIPT, *line.split())
     assert done.returncode == 0, done.stderr
     early, loaded = map(set, json.loads(done.stdout.splitlines()[-1]))
-    assert not loaded & (NEVER | COMMANDS[command])
+    assert not loaded & (NEVER | COMMANDS[line])
     assert "scipy.linalg" not in loaded - early  # or --threads would not bind its BLAS
 
 
