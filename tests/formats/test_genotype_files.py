@@ -57,6 +57,15 @@ def test_vcf_round_trip_across_chunks(individuals, markers, name, tmp_path, monk
     assert_array_equal(read.full_phase().words, herd.full_phase().words)
 
 
+def test_individuals_and_markers_are_taken_by_masks_as_by_numbers():
+    herd = samples.genotypes(samples.alleles(5, 7))
+    for rows in (np.ones(5, bool), pd.Series([False, True, True, False, True]), [-1, 0]):
+        assert_array_equal(herd.take_individuals(rows).dosages(), herd.dosages()[rows])
+    for columns in (np.ones(7, bool), np.arange(7) > 3, [-1, 0]):
+        assert_array_equal(herd.take_markers(columns).dosages(), herd.dosages()[:, columns])
+        assert_array_equal(herd.dosages(columns), herd.dosages()[:, columns])
+
+
 def test_vcf_against_cyvcf2(tmp_path):
     cyvcf2 = pytest.importorskip("cyvcf2")
     phased = samples.alleles(37, 50, 0.1)

@@ -161,7 +161,7 @@ class Alignment:
 
 def unidentified(markers: pd.DataFrame) -> Mask:
     """The few markers without allele names in a file that names the rest. They may count either allele."""
-    nameless = ((markers["allele"] == "") & (markers["other_allele"] == "")).to_numpy()
+    nameless = (np.asarray(markers["allele"]) == "") & (np.asarray(markers["other_allele"]) == "")
     return np.asarray(nameless & (2 * nameless.sum() < len(nameless)))
 
 
@@ -169,7 +169,9 @@ def _find(markers: pd.DataFrame, wanted: pd.DataFrame) -> Indexes:
     """By name; and by place where a side has no name, or one that was made for a record with several alleles."""
     columns: Indexes = pd.Index(markers["marker"]).get_indexer(pd.Index(wanted["marker"]))
     lost, spare = np.flatnonzero(columns < 0), np.delete(np.arange(len(markers)), columns[columns >= 0])
-    if not len(lost) or not len(spare):
+    ours, theirs = wanted["position"].to_numpy()[lost], markers["position"].to_numpy()[spare]
+    lost, spare = lost[np.isin(ours, theirs) & (ours > 0)], spare[np.isin(theirs, ours)]
+    if not len(lost):
         return columns
 
     def described(table: pd.DataFrame, rows: Indexes) -> pd.DataFrame:
@@ -200,7 +202,7 @@ def _of_one_kind(one: Array, other: Array) -> Mask:
 
 def _allele_codes(*tables: pd.DataFrame) -> tuple[list[Array], Array]:
     """Each table's two allele columns as numbers, 0 for no name, and each number's complement (-1 if it has none)."""
-    columns = [table[name].to_numpy(object) for table in tables for name in ("allele", "other_allele")]
+    columns = [np.asarray(table[name], object) for table in tables for name in ("allele", "other_allele")]
     codes, spellings = pd.factorize(np.concatenate([np.array(["", *_BASES, "B"], object), *columns]))
     merged, names = pd.factorize(np.array([spelling.upper() for spelling in spellings], object))
     complement = np.full(len(names), -1)

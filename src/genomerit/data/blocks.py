@@ -111,17 +111,17 @@ class ByRegions:
 
     def __init__(self, regions: pd.DataFrame, synonyms: Mapping[str, str]) -> None:
         key = marker_map.chromosome_key
-        named = dict(list(regions.groupby(regions["chromosome"].map(key))))
-        self.regions = regions
+        named = {str(own): rows for own, rows in regions.groupby(regions["chromosome"].map(key)).indices.items()}
+        self.regions, self._columns = regions, [np.asarray(regions[own]) for own in ("start", "end", "name")]
         self._by_chromosome = {key(other): named.get(key(own)) for own, other in synonyms.items()} | named
 
     def runs(self, genotypes: Genotypes, chromosome: str, markers: Indexes) -> Iterator[Run]:
-        if (regions := self._by_chromosome.get(marker_map.chromosome_key(chromosome))) is None:
+        if (rows := self._by_chromosome.get(marker_map.chromosome_key(chromosome))) is None:
             return
         positions = genotypes.markers["position"].to_numpy()[markers]
-        firsts = np.searchsorted(positions, regions["start"].to_numpy())
-        stops = np.searchsorted(positions, regions["end"].to_numpy(), side="right")
-        for first, stop, name in sorted(zip(firsts.tolist(), stops.tolist(), regions["name"], strict=True)):
+        starts, ends, names = (own[rows] for own in self._columns)
+        firsts, stops = np.searchsorted(positions, starts), np.searchsorted(positions, ends, side="right")
+        for first, stop, name in sorted(zip(firsts.tolist(), stops.tolist(), names, strict=True)):
             if stop - first > 1:
                 yield markers[first:stop], name
 

@@ -10,7 +10,7 @@ from genomerit.compute import executor
 from genomerit.compute.arrays import Array, Floats, Indexes, Mask, ratio
 from genomerit.compute.elementary import bit_count
 from genomerit.compute.jit import helper, kernel
-from genomerit.compute.packed import LOW_BITS, MISSING, Packed
+from genomerit.compute.packed import LOW_BITS, Packed
 from genomerit.data.gaps import gap_bits
 from genomerit.data.genotypes import Genotypes
 
@@ -59,9 +59,9 @@ def _first_matches(planes: Array, hopeless: Array, limit: float, start: int, sto
 
 def telling_markers(calls: Packed, usable: Mask) -> tuple[Indexes, float]:
     """Variable markers from all over the file, and how often a random pair differs at them."""
-    counts = calls.counts[:, :MISSING]
-    made = counts.sum(axis=1)
-    differences = ratio(made**2 - np.sum(counts**2, axis=1), made * (made - 1))
+    none, one, two, gaps = calls.counts.T
+    made = calls.rows - gaps
+    differences = ratio(2 * (none * one + (none + one) * two), made * (made - 1))
     telling = usable & (differences >= _LEAST_DIFFERENCE)
     if np.sum(on_every_chip := telling & (made >= 0.95 * calls.rows)) >= _MOST_MARKERS // 4:
         telling = on_every_chip

@@ -135,8 +135,9 @@ class Genotypes:
     def shape(self) -> tuple[int, int]:
         return self.calls.rows, self.calls.columns
 
-    def dosages(self, markers: Indexes | slice = slice(None)) -> Floats:
+    def dosages(self, markers: ArrayLike | slice = slice(None)) -> Floats:
         """Allele counts as (individuals, markers) floats, with NaN for missing calls."""
+        markers = markers if isinstance(markers, slice) else _numbers(markers, self.shape[1])
         codes = self.calls.codes(markers)
         if self.amounts:
             return np.where(codes == MISSING, np.nan, stores.decoded(self.amounts.stored[markers])).T
@@ -239,18 +240,29 @@ class Genotypes:
             f"for {self.ids[individual]!r} at marker {self.markers['marker'].iloc[first[0]]!r}. {remedy}"
         )
 
-    def take_individuals(self, rows: Indexes) -> Self:
+    def take_individuals(self, rows: ArrayLike) -> Self:
+        """By their numbers, or by a mask."""
+        rows = _numbers(rows, self.shape[0])
         phase = self.phase and self.phase.take_rows(rows)
         amounts = self.amounts and replace(self.amounts, stored=self.amounts.stored.take(rows, axis=1))
         return replace(self, ids=self.ids[rows], calls=self.calls.take_rows(rows), phase=phase, amounts=amounts)
 
-    def take_markers(self, columns: Indexes) -> Self:
+    def take_markers(self, columns: ArrayLike) -> Self:
+        """By their numbers, or by a mask."""
+        columns = _numbers(columns, self.shape[1])
         markers, phase = (
             self.markers.iloc[columns].reset_index(drop=True),
             self.phase and self.phase.take_columns(columns),
         )
         amounts = self.amounts and replace(self.amounts, stored=self.amounts.stored[columns])
         return replace(self, markers=markers, calls=self.calls.take_columns(columns), phase=phase, amounts=amounts)
+
+
+def _numbers(chosen: ArrayLike, size: int) -> Indexes:
+    chosen = np.asarray(chosen)
+    if chosen.dtype.kind in "iu" and chosen.size and 0 <= chosen.min() <= chosen.max() < size:
+        return chosen.astype(np.intp, copy=False)  # in time that does not grow with the size
+    return np.asarray(np.arange(size)[chosen if chosen.size else slice(0)])
 
 
 def common_ploidy(parts: Sequence[Genotypes]) -> int:

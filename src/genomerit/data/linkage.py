@@ -3,25 +3,40 @@
 import numpy as np
 
 from genomerit.compute import executor
-from genomerit.compute.arrays import Array, Floats, Indexes, ratio
+from genomerit.compute.arrays import Array, Floats, Indexes
 from genomerit.compute.elementary import bit_count
-from genomerit.compute.jit import kernel
+from genomerit.compute.jit import helper, kernel
 from genomerit.compute.packed import MISSING, Packed
 
 _MARKERS_A_PIECE = 1024
 
 
+@helper
+def _shared(one: Array, other: Array) -> int:
+    total = 0
+    for word in range(len(one)):
+        total += bit_count(one[word] & other[word])
+    return total
+
+
 @kernel
-def _cross_tables(planes: Array, first: int, tables: Array) -> None:
-    """tables[a, b, j, lag]: the individuals with a copies at marker first + j, and b at the one lag + 1 before it."""
-    for j in range(tables.shape[2]):
-        for lag in range(min(tables.shape[3], first + j)):
-            for a in range(MISSING):
-                for b in range(MISSING):
-                    own, other, total = planes[a, first + j], planes[b, first + j - lag - 1], 0
-                    for word in range(len(own)):
-                        total += bit_count(own[word] & other[word])
-                    tables[a, b, j, lag] = total
+def _correlate(planes: Array, counts: Array, first: int, out: Floats) -> None:
+    """planes[marker] holds a bit for each individual with one copy, with two, and with a call."""
+    for j in range(len(out)):
+        x, of_x = planes[first + j], counts[first + j]
+        for lag in range(min(out.shape[1], first + j)):
+            y, of_y = planes[first + j - lag - 1], counts[first + j - lag - 1]
+            n, x1, x2, y1, y2 = of_x[0] + of_x[1] + of_x[2], of_x[1], of_x[2], of_y[1], of_y[2]
+            if of_x[MISSING] or of_y[MISSING]:
+                n, x1, x2 = _shared(x[2], y[2]), _shared(x[0], y[2]), _shared(x[1], y[2])
+                y1, y2 = _shared(y[0], x[2]), _shared(y[1], x[2])
+            sxy = 0
+            for k in range(x.shape[1]):
+                sxy += bit_count(x[0, k] & y[0, k]) + 4 * bit_count(x[1, k] & y[1, k])
+                sxy += 2 * bit_count((x[0, k] & y[1, k]) | (x[1, k] & y[0, k]))
+            sx, sy = x1 + 2 * x2, y1 + 2 * y2
+            spread = float(n * (x1 + 4 * x2) - sx * sx) * float(n * (y1 + 4 * y2) - sy * sy)
+            out[j, lag] = float(n * sxy - sx * sy) ** 2 / spread if spread else 0.0
 
 
 def squared_correlations(calls: Packed, markers: Indexes, reach: int) -> Floats:
@@ -30,19 +45,18 @@ def squared_correlations(calls: Packed, markers: Indexes, reach: int) -> Floats:
     It is 0 where either does not vary. The sums are whole numbers, so no order of rows or allele swap moves a digit.
     """
 
-    def work(piece: slice) -> Floats:
-        start = max(piece.start - reach, 0)
-        codes = calls.codes(markers[start : piece.stop])
-        planes = np.zeros((MISSING, len(codes), -(-calls.rows // 64) * 8), np.uint8)
-        for copies, plane in enumerate(planes):
-            plane[:, : -(-calls.rows // 8)] = np.packbits(codes == copies, axis=1)
-        tables = np.zeros((MISSING, MISSING, piece.stop - piece.start, reach), np.int64)
-        _cross_tables(planes.view(np.uint64), piece.start - start, tables)
-        x, y = np.indices((MISSING, MISSING))
-        n, sx, sy, sxx, syy, sxy = np.tensordot([x**0, x, y, x * x, y * y, x * y], tables)
-        return ratio((n * sxy - sx * sy).astype(float) ** 2, (n * sxx - sx**2).astype(float) * (n * syy - sy**2))
+    out, counts = np.zeros((len(markers), reach)), calls.counts
 
-    return np.concatenate(executor.run(work, executor.spans(len(markers), _MARKERS_A_PIECE)))
+    def work(piece: slice) -> None:
+        start = max(piece.start - reach, 0)
+        codes = calls.codes(chosen := markers[start : piece.stop])
+        planes = np.zeros((len(codes), 3, -(-calls.rows // 256) * 32), np.uint8)
+        for k, bits in enumerate((codes == 1, codes == 2, codes != MISSING)):
+            planes[:, k, : -(-calls.rows // 8)] = np.packbits(bits, axis=1)
+        _correlate(planes.view(np.uint64), counts[chosen], piece.start - start, out[piece])
+
+    executor.run(work, executor.spans(len(markers), _MARKERS_A_PIECE))
+    return out
 
 
 @kernel

@@ -45,7 +45,7 @@ def _texts(column: "pd.Series[Any]") -> "pd.Series[str]":
 
 def completed_alleles(markers: pd.DataFrame, listed: pd.DataFrame) -> pd.DataFrame:
     """With the alleles that have no name taken from the same row of another table, where the named one is in it."""
-    a, b, c, d = (table[name].to_numpy(object) for table in (markers, listed) for name in COLUMNS[3:])
+    a, b, c, d = (np.asarray(table[name], object) for table in (markers, listed) for name in COLUMNS[3:])
     crossed = ((a == d) & (a != "")) | ((b == c) & (b != ""))
     c, d = np.where(crossed, d, c), np.where(crossed, c, d)
     fits = ((a == c) | (a == "") | (c == "")) & ((b == d) | (b == "") | (d == ""))
@@ -126,7 +126,7 @@ def by_chromosome(markers: pd.DataFrame, chosen: Mask) -> dict[str, Indexes]:
     """The chosen markers of each chromosome, by position and then name."""
     indexes = np.flatnonzero(chosen)
     positions = markers["position"].to_numpy()
-    names = markers["marker"].to_numpy()
+    names = np.asarray(markers["marker"])
     groups = markers.iloc[indexes].groupby("chromosome").indices
     ordered = {}
     for chromosome in sorted(map(str, groups), key=natural_key):

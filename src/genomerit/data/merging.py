@@ -27,6 +27,7 @@ def merge(parts: list[Genotypes]) -> tuple[Genotypes, pd.DataFrame]:
     for part in parts:
         markers, aligned, columns = _aligned(_identified(part), markers, batches)
         batches.append(Batch(aligned, ids.get_indexer(pd.Index(part.ids)), columns))
+    markers = markers.assign(chromosome=markers["chromosome"].groupby(chromosome_keys(markers)).transform("first"))
     union = Union(batches, marker_table(markers), ids.to_numpy(object))
     tallies = np.concatenate([union.add(own) for own in batches], axis=1)
     merged, repeated = union.finished(), tallies[0] > 0
@@ -55,20 +56,23 @@ def _aligned(part: Genotypes, markers: pd.DataFrame, earlier: list[Batch]) -> tu
     """The markers so far with this part's added, the part on those alleles, and its markers' columns."""
     if not earlier:
         return markers, part, np.arange(len(markers))
-    first, alignment = earlier[0].genotypes, Alignment.of(part.markers, markers)
+    near = _candidates(markers, part.markers)
+    progress.count("markers_absent", len(markers) - len(near))
+    first, wanted = earlier[0].genotypes, markers.iloc[near].reset_index(drop=True)
+    alignment = Alignment.of(part.markers, wanted)
     shared = alignment.columns >= 0
     if not shared.any() and (is_numbered(part.markers) or is_numbered(first.markers)):
         raise InputError(f"{first.source} and {part.source} cannot be matched without marker names. Give each a map.")
     if 2 * alignment.mismatched.sum() > shared.sum():
         raise InputError(
             f"{part.source} has other alleles than {first.source} at most shared markers, such as "
-            f"{some(markers['marker'][alignment.mismatched], 3)}. Export both in one coding, not A/B beside bases."
+            f"{some(wanted['marker'][alignment.mismatched], 3)}. Export both in one coding, not A/B beside bases."
         )
     if not shared.any() and not set(part.ids) & set(first.ids):
         progress.warn(f"{part.source} shares no markers with the files before it. Are they named alike?")
     if first.shape[0] >= _ENOUGH_FOR_FREQUENCIES:
         frequencies = np.pad(first.frequencies(), (0, len(markers) - first.shape[1]), constant_values=0.5)
-        alignment = alignment.checked(part, np.nan_to_num(frequencies, nan=0.5))
+        alignment = alignment.checked(part, np.nan_to_num(frequencies[near], nan=0.5))
     if 2 * alignment.unchecked.sum() > shared.sum():
         progress.warn(
             f"{first.source} and {part.source} do not both name alleles, so they are taken to count the same."
@@ -82,11 +86,19 @@ def _aligned(part: Genotypes, markers: pd.DataFrame, earlier: list[Batch]) -> tu
         return markers, part.recoded(alignment.swapped, np.zeros(len(markers), bool)), kept
     taken = part.take_markers(np.concatenate([alignment.columns[kept], new]))
     swapped = np.pad(alignment.swapped[kept], (0, len(new)))
-    columns = np.concatenate([kept, len(markers) + np.arange(len(new))])
-    markers = _placed(alignment.completed(part.markers), part, alignment.columns)
+    columns = np.concatenate([near[kept], len(markers) + np.arange(len(new))])
     markers = pd.concat([markers, part.markers.iloc[new]], ignore_index=True)
-    markers["chromosome"] = markers["chromosome"].groupby(chromosome_keys(markers)).transform("first")  # one spelling
+    for name, column in _placed(alignment.completed(part.markers), part, alignment.columns).items():
+        markers.loc[near.tolist(), str(name)] = column.array
     return markers, taken.recoded(swapped, np.zeros_like(swapped)), columns
+
+
+def _candidates(markers: pd.DataFrame, offered: pd.DataFrame) -> Indexes:
+    """The markers that share a name or a position with an offered one. Aligning all would be slow for each file."""
+    near = np.isin(markers["position"], offered["position"][offered["position"] > 0])
+    near |= pd.Index(offered["marker"]).get_indexer(pd.Index(markers["marker"])) >= 0
+    near[0] = True  # an alignment needs a marker
+    return np.flatnonzero(near)
 
 
 def _placed(markers: pd.DataFrame, part: Genotypes, columns: Indexes) -> pd.DataFrame:

@@ -123,16 +123,21 @@ class Review:
         return calls.counts - calls.take_rows(dropped).counts if len(dropped) else calls.counts
 
     @cached_property
+    def _made(self) -> Array:
+        return np.asarray(self.kept_samples.sum() - self._counts[:, MISSING])
+
+    @cached_property
     def two_classes(self) -> bool:
         """A 0/1 table or a backcross: a homozygote that random mating would show many times is never seen."""
-        counts = self._counts[:, :MISSING]
-        absent = ratio(counts[:, HETEROZYGOUS] ** 2, 4 * counts.sum(axis=1)).sum()
-        return not self.genotypes.amounts and not counts[:, [0, 2]].any(axis=0).all() and absent >= _MANY_MARKERS
+        counts = self._counts
+        if self.genotypes.amounts or (counts[:, 0].any() and counts[:, 2].any()):
+            return False
+        return bool(ratio(counts[:, HETEROZYGOUS] ** 2, 4 * self._made).sum() >= _MANY_MARKERS)
 
     @cached_property
     def maf(self) -> Floats:
         """With two classes, the rarer one's share: whether 1 means a heterozygote, the file does not say."""
-        made, copies = self._counts[:, :MISSING].sum(axis=1), self._counts[:, :MISSING] @ np.arange(MISSING)
+        made, copies = self._made, self._counts[:, HETEROZYGOUS] + 2 * self._counts[:, 2]
         share = self._remaining.frequencies() if self.genotypes.amounts else copies / np.where(made, 2 * made, np.nan)
         if self.two_classes:
             share = abs(2 * share - 1)
@@ -151,7 +156,7 @@ class Review:
     def hwe_p(self) -> Floats:
         tested = self.autosomal & ~np.isnan(self.maf) & self.testable
         p = np.full(len(tested), np.nan)
-        p[tested] = hardy_weinberg_p(self._counts[tested])
+        p[tested] = hardy_weinberg_p(self._counts.compress(tested, axis=0))
         return p
 
     @cached_property
@@ -196,10 +201,10 @@ class Review:
         if self.two_classes:
             return "it has only two classes of genotype, as a 0/1 table or a backcross has"
         tested = passing & self.autosomal & (self.maf > 0)
-        counts = self._counts[tested, :MISSING]
+        counts = self._counts.compress(tested, axis=0)
         if not len(counts):
             return None
-        made, copies = counts.sum(axis=1), counts[:, HETEROZYGOUS] + 2 * counts[:, 2]
+        made, copies = self._made[tested], counts[:, HETEROZYGOUS] + 2 * counts[:, 2]
         inbreeding = np.median(1 - ratio(counts[:, HETEROZYGOUS] * (2 * made - 1), copies * (2 * made - copies)))
         if abs(inbreeding) > _MOST_INBREEDING:
             likely = "inbred lines or a mix of breeds" if inbreeding > 0 else "hybrids or a cross"
@@ -221,7 +226,7 @@ class Review:
             present = some(markers["chromosome"].unique(), 40)
             progress.warn(f"{self.genotypes.source} has no chromosome {some(absent)} to drop. It has {present}.")
         _report("individuals", self.sample_faults, self.genotypes.ids)
-        _report("markers", self.marker_faults, markers["marker"].to_numpy())
+        _report("markers", self.marker_faults, np.asarray(markers["marker"]))
         progress.count("individuals_kept", self.kept_samples.sum())
         progress.count("markers_kept", self.kept_markers.sum())
 

@@ -13,7 +13,7 @@ from typing import IO, Any, cast
 import chardet
 from isal import igzip, isal_zlib
 
-from genomerit.errors import InputError
+from genomerit.errors import InputError, how_to_install
 from genomerit.formats import bgzf, workbook
 from genomerit.formats.folder import partial_path
 
@@ -92,9 +92,7 @@ def extra(module: str, name: str) -> Any:
     try:
         return importlib.import_module(module)
     except ImportError:
-        raise InputError(
-            f'{name} files need the {module} library. In a clone of genomerit, run: pip install ".[{name}]"'
-        ) from None
+        raise InputError(f"{name} files need the {module} library. {how_to_install(name)}") from None
 
 
 def check_replaceable(path: Path, inputs: Collection[Path], overwrite: bool) -> None:

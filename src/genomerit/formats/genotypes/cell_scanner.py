@@ -33,15 +33,25 @@ def _number(text: Array, at: int, stop: int) -> float:
 
 
 @inline
+def _is_padding(byte: int) -> bool:
+    return (byte <= _SPACE) | (byte == _QUOTE)
+
+
+@inline
 def _cell(text: Array, at: int, delimiter: int) -> tuple[int, int, int]:
     """Where the cell's contents start and stop, inside any spaces and quotes, and where its delimiter is."""
     start, quoted = at, False
-    while text[at] != _NEWLINE and (quoted or text[at] != delimiter):
-        quoted, at = quoted != (text[at] == _QUOTE), at + 1
+    while True:
+        byte = text[np.uint64(at)]
+        if (byte == _NEWLINE) | (byte == delimiter) | (byte == _QUOTE):
+            if byte == _NEWLINE or (byte == delimiter and not quoted):
+                break
+            quoted = quoted != (byte == _QUOTE)
+        at += 1
     stop = at
-    while start < stop and (text[start] <= _SPACE or text[start] == _QUOTE):
+    while start < stop and _is_padding(text[np.uint64(start)]):
         start += 1
-    while start < stop and (text[stop - 1] <= _SPACE or text[stop - 1] == _QUOTE):
+    while start < stop and _is_padding(text[np.uint64(stop - 1)]):
         stop -= 1
     return start, stop, at
 
@@ -51,7 +61,7 @@ def _hash(text: Array, start: int, stop: int) -> np.uint64:
     """FNV-1a, never 0."""
     key = np.uint64(0xCBF29CE484222325)
     for at in range(start, stop):
-        key = (key ^ np.uint64(text[at])) * np.uint64(0x100000001B3)
+        key = (key ^ np.uint64(text[np.uint64(at)])) * np.uint64(0x100000001B3)
     return key | np.uint64(1 << 63)
 
 

@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 
 from genomerit import progress
+from genomerit.compute import executor
 from genomerit.compute.arrays import Array, Indexes
 from genomerit.compute.jit import kernel
 from genomerit.compute.packed import MISSING, PER_WORD, Packed
@@ -19,14 +20,14 @@ from genomerit.data.genotypes import Genotypes
 from genomerit.data.table import Table
 from genomerit.errors import InputError
 from genomerit.formats import files
-from genomerit.formats.genotypes import letters, maps, table
+from genomerit.formats.genotypes import letters, maps, table, writing
 from genomerit.formats.genotypes.cell_scanner import scan_columns
 from genomerit.formats.genotypes.grid import Grid
 from genomerit.formats.genotypes.hints import Hints
 from genomerit.formats.layout import squeezed
 
 CODINGS = ("top", "forward", "plus", "ab", "design")  # Top is first because it is the same on every chip and assembly
-_CHUNK_CHARACTERS = 1 << 22
+_CHUNK_CHARACTERS = 1 << 20
 _HEADER_LINES = 100
 
 
@@ -52,7 +53,7 @@ class _Chunk:
     spans: Array
 
     def cell(self, column: int, row: int) -> str:
-        return self.text[slice(*self.spans[column, row])].decode()
+        return self.text[slice(*self.spans[column, row].tolist())].decode()
 
 
 @dataclass
@@ -111,29 +112,37 @@ def _columns(grid: Grid, hints: Hints) -> list[int]:
     return columns
 
 
-def _chunks(grid: Grid, columns: list[int]) -> Iterator[_Chunk]:
-    slots, line = np.full(len(grid.headings), -1), grid.header_line + 1
-    slots[columns] = np.arange(len(columns))
+def _texts(grid: Grid) -> Iterator[tuple[bytes, Indexes]]:
+    """Whole lines under the header, and their numbers."""
+    line = grid.header_line + 1
     with grid.file.open() as stream, progress.bar(f"Reading {grid.path.name}, line") as advance:
         for _ in range(grid.header_line):
             stream.readline()
         while text := (stream.read(_CHUNK_CHARACTERS) + stream.readline()).encode():
             text += b"" if text.endswith(b"\n") else b"\n"
-            widths = np.zeros(text.count(b"\n"), np.intp)
-            keys, spans = (
-                np.empty((len(columns), len(widths)), np.uint64),
-                np.empty((len(columns), len(widths), 2), int),
+            count = int(np.count_nonzero(np.frombuffer(text, np.uint8) == ord("\n")))
+            yield text, np.arange(line, line := line + count)
+            advance(count)
+
+
+def _chunks(grid: Grid, columns: list[int]) -> Iterator[_Chunk]:
+    slots = np.full(len(grid.headings), -1)
+    slots[columns] = np.arange(len(columns))
+
+    def scanned(piece: tuple[bytes, Indexes]) -> _Chunk:
+        text, lines = piece
+        widths, keys = np.zeros_like(lines), np.empty((len(columns), len(lines)), np.uint64)
+        spans = np.empty((*keys.shape, 2), np.uint32)
+        scan_columns(np.frombuffer(text, np.uint8), ord(grid.delimiter), slots, keys, spans, widths)
+        for row in np.flatnonzero((widths != 0) & (widths != len(slots))):
+            raise InputError(
+                f"{grid.path}, line {lines[row]}: there are {widths[row]} cells, but line "
+                f"{grid.header_line} names {len(slots)} columns. Is the file cut short?"
             )
-            scan_columns(np.frombuffer(text, np.uint8), ord(grid.delimiter), slots, keys, spans, widths)
-            if (wrong := (widths != 0) & (widths != len(slots))).any():
-                raise InputError(
-                    f"{grid.path}, line {line + wrong.argmax()}: there are {widths[wrong.argmax()]} cells, but line "
-                    f"{grid.header_line} names {len(slots)} columns. Is the file cut short?"
-                )
-            rows = np.flatnonzero(widths)
-            yield _Chunk(text, line + rows, *((keys, spans) if widths.all() else (keys[:, rows], spans[:, rows])))
-            line += len(widths)
-            advance(len(widths))
+        rows = slice(None) if widths.all() else widths > 0
+        return _Chunk(text, lines[rows], keys[:, rows], spans[:, rows])
+
+    return executor.stream(scanned, _texts(grid))
 
 
 def _labels(grid: Grid, columns: list[int], names: _Names, ids: _Names) -> pd.DataFrame:
@@ -187,11 +196,14 @@ def _read_long(grid: Grid, hints: Hints) -> Genotypes:
 
 def write_final_report(genotypes: Genotypes, path: Path) -> None:
     """A line for each call. For simulated genotypes, whose names are plain and whose alleles are single letters."""
-    names, one, other = (genotypes.markers[own].to_numpy(object) for own in ("marker", "allele", "other_allele"))
-    calls = np.array([other + "\t" + other, other + "\t" + one, one + "\t" + one, np.full(len(names), "-\t-")])
-    with path.open("w", encoding="utf-8", newline="") as stream:
-        stream.write(f"[Header]\nNum SNPs\t{len(names)}\nNum Samples\t{genotypes.shape[0]}\n[Data]\n")
-        stream.write("SNP Name\tSample ID\tAllele1 - Top\tAllele2 - Top\n")
-        for row, sample in enumerate(genotypes.ids):
-            codes = genotypes.calls.take_rows(np.array([row])).codes()[:, 0]
-            stream.writelines(names + f"\t{sample}\t" + calls[codes, np.arange(len(names))] + "\n")
+    (calls, firsts), count = letters.spellings(genotypes, "\t{}\t{}\n", "-", "."), genotypes.shape[1]
+    names = writing.Texts.of([f"{own}\t".encode() for own in genotypes.markers["marker"].tolist()])
+
+    def lines_of(row: slice) -> memoryview:
+        spellings = names + writing.Texts.of([genotypes.ids[row.start].encode()]) + calls
+        cells = np.arange(count), np.full(count, count), count + 1 + firsts + genotypes.calls.row_codes(row)[0]
+        return writing.lines([b""], writing.Cells(spellings, np.column_stack(cells).reshape(1, -1)), end=b"")
+
+    head = f"[Header]\nNum SNPs\t{count}\nNum Samples\t{genotypes.shape[0]}\n[Data]\n"
+    head += "SNP Name\tSample ID\tAllele1 - Top\tAllele2 - Top\n"
+    writing.write_pieces(path, head.encode(), lines_of, executor.spans(genotypes.shape[0], 1))
