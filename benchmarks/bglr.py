@@ -9,6 +9,7 @@ from benchmarks import harness
 
 _PRELUDE = """
 suppressMessages({library(BGLR); library(gaston)})
+invisible(mem.maxVSize(13000))  # megabytes, so that R collects its garbage in time
 # BGLR reads the clock once, between its set-up and its first iteration.
 environment(BGLR) <- list2env(list(proc.time = function() began <<- base::proc.time()), parent = asNamespace("BGLR"))
 timed <- function(iterations, terms, fixed = ~sex, y = records$trait, ...) {
@@ -19,7 +20,7 @@ timed <- function(iterations, terms, fixed = ~sex, y = records$trait, ...) {
   c((began - start)[["elapsed"]], (proc.time() - began)[["elapsed"]])
 }
 # Its set-up holds several copies of a term, so many markers go in as several terms. An iteration's work is the same.
-markers <- function(model, ..., code = identity, columns = seq_len(ncol(bed)), cells = 5e7) {
+markers <- function(model, ..., code = identity, columns = seq_len(ncol(bed)), cells = 2e7) {
   pieces <- unname(split(columns, (seq_along(columns) - 1) %/% ceiling(cells / nrow(records))))
   lapply(pieces, function(own) list(X = code(as.matrix(bed[, own])[rows, , drop = FALSE]), model = model, ...))
 }

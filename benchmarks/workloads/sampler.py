@@ -3,6 +3,7 @@
 import tempfile
 import time
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -11,6 +12,7 @@ import pandas as pd
 import genomerit as gm
 from benchmarks import bglr, harness, herds
 
+DEFAULTS = {"trait": "trait", "factor": "sex", "method": "bayes-cpi", "report": False, "quiet": True}
 BAYES_C = 'markers("BayesC")'
 GAUSSIAN = "exp(-2 * (1 - GRM(bed, autosome.only = FALSE)))"
 TRAITS = [f"trait{k}" for k in range(30)]
@@ -51,49 +53,62 @@ CASES = {
 
 def add_arguments(parser):
     parser.add_argument("--individuals", type=int, default=1000)
-    parser.add_argument("--markers", type=int, default=5000)
+    parser.add_argument("--markers", type=int, default=2000)
     parser.add_argument("--cases", nargs="+", choices=list(CASES), default=list(CASES))
     parser.add_argument("--default-runs", action="store_true", help="also sample until precise, with four chains")
+    parser.add_argument("--scaling", action="store_true", help="also run four chains on two cores and on one")
     parser.add_argument("--alone", action="store_true", help="time no peer")
 
 
 def run(arguments):
     size = arguments.individuals, arguments.markers
-    length = int(np.clip(5e9 / size[0] / size[1], 20, 1500))
-    peer = not arguments.alone and harness.peer("Rscript")
+    length = int(np.clip(2e9 / size[0] / size[1], 20, 1500))
+    peer, whole = not arguments.alone and harness.peer("Rscript"), herds.herd(*size)
     for name in arguments.cases:
         case = CASES[name]
         phased = "blocks" in case.ours
         genotypes = herds.herd(*size, case.missing, phased) / ("genotypes.vcf.gz" if phased else "genotypes.bed")
-        whole, records = herds.herd(*size), records_of(herds.herd(*size), case.repeats)
-        options = {"trait": "trait", "factor": "sex", "method": "bayes-cpi", "report": False, "quiet": True} | case.ours
-        one = options | {"chains": 1, "threads": 1, "burn_in": 100} | ({"trait": TRAITS[0]} if name == "traits" else {})
-        samples = int(np.clip(20 * length, 400, 4000))
-        gm.fit(genotypes, records[:100], **one | {"burn_in": 0, "samples": 8})  # loads the kernels
-        found = gm.fit(genotypes, records, **one, samples=samples)
-        ours, set_up = found.summary["seconds"]["sampling"] / (100 + samples), found.summary["seconds"]["relationships"]
-        against = f"set-up {set_up:.2f} s"
+        records, samples = records_of(whole, case.repeats), int(np.clip(4 * length, 400, 4000))
+        fit = partial(gm.fit, genotypes, records, **DEFAULTS | case.ours)
+        one = partial(fit, chains=1, threads=1, **({"trait": TRAITS[0]} if name == "traits" else {}))
+        one(burn_in=0, samples=8)  # loads the kernels
+        found, theirs = one(burn_in=100, samples=samples), None
         if peer:
-            with tempfile.TemporaryDirectory(dir=harness.WORK) as scratch:
-                records.to_csv(path := Path(scratch, "records.csv"), index=False)
-                model = case.theirs.replace("HAPLOTYPES", str(len(found.haplotypes) if phased else 0))
-                theirs = bglr.cost(whole / "genotypes.bed", path, model, length)
-            against += f"; BGLR {1000 * theirs.iteration:.2f} ms, set-up {theirs.set_up:.2f} s"
-            against += f": {theirs.iteration / ours:.1f} times as fast"
-        harness.row(name, f"{1000 * ours:.3f} ms", against)
+            model = case.theirs.replace("HAPLOTYPES", str(len(found.haplotypes) if phased else 0))
+            theirs = bglr_cost(whole, records, model, length)
+        show_iteration(name, found.summary["seconds"], 100 + samples, theirs)
         if arguments.default_runs:
-            start = time.perf_counter()
-            traits = gm.fit(genotypes, records, **options).summary["traits"].values()
-            seconds, lengths = time.perf_counter() - start, [own["chains"] * own["iterations"] for own in traits]
-            against = f"{sum(lengths):,} iterations" + (
-                "" if all(own["converged"] for own in traits) else ", NOT CONVERGED"
+            show_default_run(fit, theirs)
+        if arguments.scaling:
+            alone, shared = (
+                fit(burn_in=0, samples=samples, threads=own).summary["seconds"]["sampling"] for own in (1, 2)
             )
-            if peer:
-                same, brief = sum(map(theirs.of, lengths)), len(lengths) * theirs.of(1500)
-                against += (
-                    f"; BGLR {same:.1f} s: {same / seconds:.1f} times as fast; its default 1,500 take {brief:.1f} s"
-                )
-            harness.row("  default run", f"{seconds:.2f} s", against)
+            harness.row("  four chains on two cores", f"{shared:.2f} s", f"{alone / shared:.2f} times one core")
+
+
+def bglr_cost(folder, records, model, length):
+    with tempfile.TemporaryDirectory(dir=harness.WORK) as scratch:
+        records.to_csv(path := Path(scratch, "records.csv"), index=False)
+        return bglr.cost(folder / "genotypes.bed", path, model, length)
+
+
+def show_iteration(name, seconds, iterations, theirs):
+    ours, against = seconds["sampling"] / iterations, f"set-up {seconds['relationships']:.2f} s"
+    if theirs:
+        against += f"; BGLR {1000 * theirs.iteration:.3f} ms, set-up {theirs.set_up:.2f} s"
+        against += f": {theirs.iteration / ours:.1f} times as fast"
+    harness.row(name, f"{1000 * ours:.3f} ms", against)
+
+
+def show_default_run(fit, theirs):
+    start = time.perf_counter()
+    traits = fit().summary["traits"].values()
+    seconds, lengths = time.perf_counter() - start, [own["chains"] * own["iterations"] for own in traits]
+    against = f"{sum(lengths):,} iterations" + ("" if all(own["converged"] for own in traits) else ", not converged")
+    if theirs:
+        same, brief = sum(map(theirs.of, lengths)), len(lengths) * theirs.of(1500)
+        against += f"; BGLR {same:.1f} s: {same / seconds:.1f} times as fast; its default 1,500 take {brief:.1f} s"
+    harness.row("  default run", f"{seconds:.2f} s", against)
 
 
 def records_of(folder: Path, repeats: int) -> pd.DataFrame:
