@@ -149,6 +149,7 @@ def test_the_shrink_rule_ends_burn_in_at_the_papers_first_window(herd):
         [[shrink_factor(draws[:, :n, k]) if n > 1 else np.nan for k in range(6)] for n in range(1, burn_in + 1)]
     )
     assert_allclose(shrink_factors(draws), factors, rtol=1e-7)
+    assert_allclose(shrink_factors(draws, last=30), factors[-30:], rtol=1e-7)
     met = [
         np.all((abs(own.mean(axis=0) - 1) < 0.004) & (own.std(axis=0) < 0.004)) for own in factors.reshape(-1, 40, 6)
     ]

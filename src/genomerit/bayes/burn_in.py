@@ -65,21 +65,28 @@ class Shrink:
         return self.window * max(1, math.ceil(iteration / self.window))
 
     def is_over(self, trace: Floats, monitor: Monitor) -> bool:
-        factors = shrink_factors(trace[:, :, [0, *monitor.positions(Kind.EFFECT)]])[-self.window :]
+        factors = shrink_factors(trace[:, :, [0, *monitor.positions(Kind.EFFECT)]], self.window)
         with np.errstate(invalid="ignore"):
             return bool(
                 np.all((abs(factors.mean(axis=0) - 1) < self.threshold) & (factors.std(axis=0) < self.threshold))
             )
 
 
-def shrink_factors(draws: Floats) -> Floats:
-    """(iterations, columns): equation 7 on each chain's first n draws, for every n. The first is undefined: NaN."""
-    n = np.arange(1, draws.shape[1] + 1)[:, None]
+def shrink_factors(draws: Floats, last: int | None = None) -> Floats:
+    """(iterations, columns): equation 7 on each chain's first n draws, for every n or for the `last` so many.
+
+    It is undefined for one draw: NaN.
+    """
+    first = max(draws.shape[1] - last, 0) if last else 0
+    n = np.arange(first + 1, draws.shape[1] + 1)[:, None]
     draws = draws - draws[:1, -1:]
-    means = draws.cumsum(axis=1) / n
+    sums, squares = (
+        own[:, :first].sum(axis=1, keepdims=True) + own[:, first:].cumsum(axis=1) for own in (draws, draws**2)
+    )
+    means = sums / n
     with np.errstate(all="ignore"):
         between = n * means.var(axis=0, ddof=1)  # equation 4
-        within = np.mean((draws**2).cumsum(axis=1) - n * means**2, axis=0).clip(0) / (n - 1)  # equation 5
+        within = np.mean(squares - n * means**2, axis=0).clip(0) / (n - 1)  # equation 5
         factors = np.sqrt(((n - 1) / n * within + between / n) / within)  # equations 6 and 7
     # An effect that has been zero in every chain so far shows no disagreement.
     return np.where(n == 1, np.nan, np.where((within == 0) & (between == 0), 1, factors))
