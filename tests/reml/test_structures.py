@@ -6,6 +6,7 @@ from itertools import product
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
+from scipy import sparse
 from written_out import Twin, drawn, fitted, kernel, problem, some_of, trials
 
 import genomerit as gm
@@ -200,6 +201,22 @@ def test_the_shortcuts_for_many_environments_with_two_terms_and_dams(vast, monke
     known["maternal-covariance"] /= -3
     problems = [replace(own, y=rng.normal(size=70))]
     Twin(problems).check(fitted(problems, known)[0], estimated=False)
+
+
+@pytest.mark.parametrize("days", [1, 70])
+def test_repeated_records_of_several_traits_are_condensed(days, tolerance):
+    rng, rows = np.random.default_rng(days), 60 + 4 * days
+    animals, day, weights = rng.integers(12, size=rows), np.arange(rows) % days, np.exp(rng.normal(size=rows) / 2)
+    effects = [RandomEffect(kernel(rng, 16), animals), RandomEffect(GroupTerm("permanent", np.arange(12)), animals)]
+    problems = [
+        problem(rng, "a", np.arange(rows), effects, weights),
+        problem(rng, "b", np.arange(20, rows), effects[:1], weights),
+    ]
+    design = sparse.csr_array(np.hstack([problems[0].design.toarray(), np.eye(days)[day, 1:]]))
+    problems[0] = replace(problems[0], design=design, reporting=sparse.csr_array(np.eye(days + 1)))
+    problems = drawn(rng, problems, additive=0.5 + np.eye(2), permanent=np.eye(2), residual=0.5 + np.eye(2))
+    assert sorted(len(own) for _, own in standardised(problems, largest="cheapest").spares)[-1] == 2
+    Twin(problems).check(fitted(problems)[0], tolerance)
 
 
 def test_traits_that_share_few_rows_are_warned_of():

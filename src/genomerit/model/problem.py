@@ -102,7 +102,7 @@ class Problem:
 
     @property
     def genetic_terms(self) -> list[GeneticTerm]:
-        return [own.term for own in self.effects if isinstance(own.term, GeneticTerm) and own.label is None]
+        return [own.term for own in self.effects if own.label is None and isinstance(own.term, GeneticTerm)]
 
     @property
     def genomic_terms(self) -> list[GenomicTerm]:

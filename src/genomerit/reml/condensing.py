@@ -55,7 +55,7 @@ def cheapest_shape(rows: Rows, levels: Levels, columns: int) -> Shape:
     """`columns` counts the absorbed ones too."""
 
     def condensed_rows(keys: Indexes, width: int) -> int:
-        cells = [_cells(keys[:, run]) for run in runs_of(rows.lengths)]
+        cells = [cells_of(keys[:, run]) for run in runs_of(rows.lengths)]
         return sum(min(len(members), len(first) + width + 1) for first, members in cells)
 
     others = columns - levels.count
@@ -64,7 +64,7 @@ def cheapest_shape(rows: Rows, levels: Levels, columns: int) -> Shape:
     return released if released.cost < kept.cost else kept
 
 
-def _cells(keys: Indexes) -> tuple[Indexes, Indexes]:
+def cells_of(keys: Indexes) -> tuple[Indexes, Indexes]:
     """The first row of each distinct column of the keys, and each row's cell."""
     first = cells = np.zeros(keys.shape[1], np.intp)
     for own in keys:
@@ -75,22 +75,27 @@ def _cells(keys: Indexes) -> tuple[Indexes, Indexes]:
 def condensed(rows: Rows, fixed: Basis, y: Floats, release: bool) -> tuple[Rows, Basis, Floats]:
     """Runs that would not shrink stay as they are."""
     keys = np.vstack([rows.levels, np.full(len(y), -1) if release else fixed.levels.codes])
-    runs = [(run, _cells(keys[:, run])) for run in runs_of(rows.lengths)]
+    runs = [(run, cells_of(keys[:, run])) for run in runs_of(rows.lengths)]
     if not release and all(len(cells) - len(first) <= fixed.matrix.shape[1] + 1 for _, (first, cells) in runs):
         return rows, fixed, y
     loose, data = fixed.levels.basis[:, : fixed.levels.count * release], np.column_stack([fixed.matrix, y])
-    parts = [_of_run(rows.roots[run], keys[:, run], *cells, loose[run], data[run]) for run, cells in runs]
+    parts = [condensed_run(rows.roots[run], keys[:, run], *cells, loose[run], data[run]) for run, cells in runs]
     each_roots, each_keys, each_data = zip(*parts, strict=True)
     lengths = np.array([len(own) for own in each_roots])
     roots, keys, data = np.concatenate(each_roots), np.hstack(each_keys), np.vstack(each_data)
-    if release:
-        from_matrix = np.hstack([fixed.from_levels.toarray(), fixed.from_matrix])
-        fixed = replace(fixed, from_levels=fixed.from_levels[:, :0], from_matrix=from_matrix)
-    fixed = replace(fixed, levels=Levels(keys[-1], roots), matrix=data[:, :-1].copy())
+    fixed = replace(
+        with_released(fixed) if release else fixed, levels=Levels(keys[-1], roots), matrix=data[:, :-1].copy()
+    )
     return Rows(roots, keys[:-1], lengths), fixed, data[:, -1].copy()
 
 
-def _of_run(
+def with_released(fixed: Basis) -> Basis:
+    """For a matrix that is to have the levels' columns before its own."""
+    from_matrix = np.hstack([fixed.from_levels.toarray(), fixed.from_matrix])
+    return replace(fixed, from_levels=fixed.from_levels[:, :0], from_matrix=from_matrix)
+
+
+def condensed_run(
     roots: Floats, keys: Indexes, first: Indexes, cells: Indexes, loose: sparse.csr_array, data: Floats
 ) -> tuple[Floats, Indexes, Floats]:
     """The roots, keys and dense [loose, data] of the rows that take the run's place."""
@@ -102,6 +107,7 @@ def _of_run(
     within = data - means.T @ data_means
     norms = np.sqrt(np.einsum("ik,ik->k", within, within)).clip(1e-150)
     within /= norms
+    within -= means.T @ (means @ within)  # a column that is constant in each cell has left only rounding, now enlarged
     crossed = loose.T @ within
     gram = np.block(
         [

@@ -2,11 +2,12 @@
 
 import numpy as np
 
-from genomerit.compute import dense
-from genomerit.compute.arrays import Mask
+from genomerit.compute import dense, executor
+from genomerit.compute.arrays import Floats, Mask
 from genomerit.reml.system import System
 
 _CONFOUNDED = 1e-9
+_IMAGES_AT_ONCE = 128
 
 
 def confounded_in(system: System) -> Mask:
@@ -19,14 +20,23 @@ def confounded_in(system: System) -> Mask:
         sizes[slot.rows, 0] += slot.loadings**2
     sizes, width = np.sqrt(sizes), min(count, 4 + max(map(len, system.matrices), default=1))
     contrasts = system.without_fixed(np.random.default_rng(0).normal(size=(len(sizes), width)) / sizes)
-    # Dividing each row by its size keeps the dependencies, and keeps heavy records from hiding the rest.
-    images = np.column_stack([(system.without_fixed(own) / sizes).ravel() for own in system.apply_each(contrasts)])
-    squares = np.sum(images**2, axis=0)
-    images[:, squares < _CONFOUNDED * squares[system.is_residual].max()] = 0
-    order = np.argsort(~system.is_residual, kind="stable")
-    gram = dense.multiply(images.T, images)[np.ix_(order, order)]
-    dependent = np.ones(count, np.bool_)
-    dependent[order[dense.independent_columns(gram, [slice(k, k + 1) for k in range(count)], _CONFOUNDED)]] = False
+    gram = np.zeros((count, count))
+    for some in executor.spans(width, max(_IMAGES_AT_ONCE // count, 1)):
+        # Dividing each row by its size keeps the dependencies, and keeps heavy records from hiding the rest.
+        images = np.array(
+            [(system.without_fixed(own) / sizes).ravel() for own in system.apply_each(contrasts[:, some])]
+        )
+        gram += dense.multiply(images, images.T)
+        if not (dependent := _dependent(system, gram)).any():  # more contrasts could not make them so
+            break
+    return dependent
+
+
+def _dependent(system: System, gram: Floats) -> Mask:
+    seen = gram.diagonal() >= _CONFOUNDED * gram.diagonal()[system.is_residual].max()
+    order, dependent = np.argsort(~system.is_residual, kind="stable"), np.ones(len(gram), np.bool_)
+    gram = (gram * np.outer(seen, seen))[np.ix_(order, order)]
+    dependent[order[dense.independent_columns(gram, executor.spans(len(gram), 1), _CONFOUNDED)]] = False
     return dependent
 
 

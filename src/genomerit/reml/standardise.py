@@ -18,6 +18,7 @@ from genomerit.errors import InputError, some
 from genomerit.model.problem import RESIDUAL, Problem, RandomEffect
 from genomerit.reml.condensing import Rows, Shape, cheapest_shape, condensed, runs_of
 from genomerit.reml.fixed_part import Basis, SparseDesign, absorbed_columns
+from genomerit.reml.joint_condensing import condensed_jointly, condensed_shape, table_rows
 from genomerit.reml.structure import Parameter, Slot, Structure
 from genomerit.reml.system import System
 from genomerit.terms.term import GroupTerm
@@ -30,7 +31,9 @@ def shape_of(problems: Sequence[Problem], largest: Literal["cheapest", "dense"] 
     problems = list(map(_in_runs, problems))
     absorbed, (rows, columns) = _absorbed(problems, largest), _shapes(problems).sum(axis=1)
     if len(problems) > 1:
-        return Shape(int(rows) - len(absorbed), int(columns) - len(absorbed))
+        whole = Shape(int(rows) - len(absorbed), int(columns) - len(absorbed))
+        smaller = condensed_shape(problems) if largest == "cheapest" else None
+        return smaller if smaller and smaller.cost < whole.cost else whole
     own = _rows_of(problems[0], 1.0)
     return cheapest_shape(own, Levels.of(problems[0].design, absorbed, own.roots), int(columns))
 
@@ -65,21 +68,25 @@ def standardised(
     shift = np.log(roots).sum() - freedom @ np.log(2 * np.pi * units**2) / 2 - fixed.log_scale / 2
     sizes = [_mean_diagonals(problem, own.roots) for problem, own in zip(problems, traits, strict=True)]
 
-    parameters = _parameters(problems)
-    spare_rows = np.zeros(len(parameters), np.intp)
+    spares: list[tuple[int, Indexes]] = []
+    table = table_rows(problems) if len(problems) > 1 else None
     if isinstance(fixed, Basis) and len(problems) == 1:
         (whole,) = traits
         release = largest == "cheapest" and cheapest_shape(whole, fixed.levels, fixed.columns).released
         traits[0], fixed, y = condensed(whole, fixed, y, release)
-        spare_rows[-len(whole.lengths) :] = whole.lengths - traits[0].lengths
+        spares = [(int(count), np.array([run])) for run, count in enumerate(whole.lengths - traits[0].lengths)]
+    elif isinstance(fixed, Basis) and largest == "cheapest" and shape_of(problems).released:
+        traits, table, fixed, y, spares = condensed_jointly(problems, traits, fixed, y)
+    parameters = _parameters(problems)
     places = {own: k for k, own in enumerate(parameters)}
+    residual = _residual_structure(problems, traits, table, units * np.sqrt(usual_weights), places)
     return System(
         y=y,
         fixed=fixed,
         random=_random_structures(problems, traits, units, sizes, places),
-        residual=_residual_structure(problems, traits, units * np.sqrt(usual_weights), places),
+        residual=residual,
         parameters=parameters,
-        spare_rows=spare_rows,
+        spares=tuple((count, residual.parameters[np.ix_(runs, runs)]) for count, runs in spares if count),
         least_squares=least_squares,
         column_units=np.repeat(units, columns),
         log_likelihood_shift=float(shift),
@@ -173,15 +180,13 @@ def _random_structures(
 
 
 def _residual_structure(
-    problems: Sequence[Problem], traits: list[Rows], units: Floats, places: dict[Parameter, int]
+    problems: Sequence[Problem],
+    traits: list[Rows],
+    table: list[Indexes] | None,
+    units: Floats,
+    places: dict[Parameter, int],
 ) -> Structure:
-    if len(problems) == 1:
-        levels = np.arange(len(traits[0].roots))
-    else:
-        table_rows = [own.rows for own in problems if own.rows is not None]
-        if len(table_rows) < len(problems):
-            raise ValueError("The problems of a joint model need their rows.")
-        levels = np.unique(np.concatenate(table_rows), return_inverse=True)[1]
+    levels = np.concatenate(table) if table else np.arange(len(traits[0].roots))
     runs = runs_of(np.concatenate([own.lengths for own in traits]))
     owners = [(name, trait) for trait, own in enumerate(problems) for name in own.residual_names]
     slots = [

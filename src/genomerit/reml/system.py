@@ -26,8 +26,9 @@ class System:
     """Its slots are the runs of rows, with loadings of 1. Its levels are the rows of the table."""
     parameters: tuple[Parameter, ...]
     """What θ holds. For one trait, the problem's variance names in their order. The residual's come last."""
-    spare_rows: Indexes
-    """For each parameter: rows that were condensed away. They are zero in y and X, and have that variance alone."""
+    spares: tuple[tuple[int, Indexes], ...]
+    """Rows of the table that were condensed away, and are zero in y and X: how many, and the parameters of the residual
+    covariance matrix that is all they have."""
     least_squares: Floats
     """The b that was taken out of y, in the traits' units."""
     column_units: Floats
@@ -97,13 +98,24 @@ class System:
         rows, columns, parameters = np.hstack(parts)
         return rows, columns, parameters
 
+    @cached_property
+    def spare_rows(self) -> Indexes:
+        """Of V, for each parameter that is their variance."""
+        counts = np.zeros(len(self.parameters), np.intp)
+        for count, matrix in self.spares:
+            counts[matrix.diagonal()] += count
+        return counts
+
     def spare_log_determinant(self, variances: Floats) -> float:
         """The spare rows' share of log|V|."""
-        return float(self.spare_rows @ np.log(np.where(self.spare_rows, variances, 1)))
+        return float(sum(count * np.linalg.slogdet(variances[matrix])[1] for count, matrix in self.spares))
 
     def spare_traces(self, variances: Floats) -> Floats:
         """Their share of each tr(PVₖ)."""
-        return np.asarray(self.spare_rows / np.where(self.spare_rows, variances, 1))
+        traces = np.zeros(len(variances))
+        for count, matrix in self.spares:
+            np.add.at(traces, matrix, count * np.linalg.inv(variances[matrix]))
+        return traces
 
     def apply_each(self, vectors: Floats) -> Floats:
         """(parameters, rows, k): every Vₖ @ vectors."""

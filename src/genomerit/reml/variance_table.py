@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -67,7 +68,7 @@ class VarianceTable:
                 matrices[name][other, trait] = estimate
         return matrices
 
-    @property
+    @cached_property
     def _genetic_names(self) -> list[str]:
         return [term.name for problem in self.problems for term in problem.genetic_terms]
 
