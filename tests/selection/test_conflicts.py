@@ -47,10 +47,10 @@ def test_pairs_and_trios_are_counted_as_by_eye(markers):
 
 @pytest.mark.parametrize("markers", [20, 256, 700])
 def test_the_search_finds_what_trying_every_pair_finds(markers):
-    codes, _, rng = random_calls(150, markers)
-    codes[75:] = np.where(rng.random((75, markers)) < rng.uniform(0, 0.2, (75, 1)), codes[75:], codes[:75])
+    codes, _, rng = random_calls(300, markers)
+    codes[150:] = np.where(rng.random((150, markers)) < rng.uniform(0, 0.2, (150, 1)), codes[150:], codes[:150])
     planes = conflicts.bit_planes(Packed.from_codes(codes.T), np.ones(markers, bool))
-    sizes, chances = np.arange(64 * planes.shape[2] + 1), rng.uniform(0.05, 0.2, 150)
+    sizes, chances = np.arange(64 * planes.shape[2] + 1), rng.uniform(0.05, 0.2, 300)
     most, telling = np.full(len(sizes), 9), sizes // 4 - (sizes == 0)
     both = (codes[:, None] < 3) & (codes < 3)
     opposed = np.sum(both & (abs(codes[:, None] - codes) == 2), axis=2)

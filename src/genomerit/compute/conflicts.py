@@ -21,7 +21,7 @@ TRIO_COUNTS = ("conflicts", "shared", "alike", "unexplained", "foreign", "from_s
 _WORDS_A_RUN = 4
 _EVEN_BITS = np.uint64(0x5555555555555555)
 _STRETCHES = 32
-_FIRST_RUNS = 4
+_FIRST_RUNS, _TILE = 4, 256
 _ROWS_A_PIECE, _CASES_A_PIECE = 64, 4096
 
 
@@ -131,34 +131,46 @@ def conflicts_by_marker(calls: Packed, pairs: Indexes) -> Array:
     return np.array([counts[:, 1], counts[:, 0] + counts[:, 1]])
 
 
+@inline
+def _fits(own: Array, other: Array, chance: float, most: Array, telling: Array, conflicts: int) -> bool:
+    """Given the conflicts in the first runs."""
+    for run in range(_FIRST_RUNS, own.shape[1]):
+        conflicts += bit_count(_opposed(own, other, run))
+        if conflicts > most[64 * (run + 1)]:
+            return False
+    shared = 0
+    for run in range(own.shape[1]):
+        shared += bit_count(_called(own, run) & _called(other, run))
+    return bool(conflicts <= min(most[shared], telling[int(shared * chance)]))
+
+
 @kernel
 def _screen(
     planes: Array, first: Array, chances: Floats, most: Array, telling: Array, top: int, counts: Array, out: Mask
 ) -> None:
-    """Nearly every pair fails in the first runs, which are laid out so that many pairs share a vector."""
-    runs = planes.shape[2]
-    for row in range(top, top + len(out)):
-        own = planes[row]
-        for other in range(row):
-            count = 0
-            for run in range(_FIRST_RUNS):
-                count += bit_count(
-                    (first[0, run, row] & first[1, run, other]) | (first[1, run, row] & first[0, run, other])
+    """Nearly every pair fails in the first runs, which are laid out in tiles so that many pairs share a vector."""
+    bound = most[64 * _FIRST_RUNS]
+    for start in range(0, top + len(out), _TILE):
+        tile = first[start // _TILE]
+        for row in range(max(top, start), top + len(out)):
+            own, lane = first[row // _TILE], row % _TILE
+            a, b, c, d = own[lane], own[_TILE + lane], own[2 * _TILE + lane], own[3 * _TILE + lane]
+            e, f, g, h = own[4 * _TILE + lane], own[5 * _TILE + lane], own[6 * _TILE + lane], own[7 * _TILE + lane]
+            for k in range(_TILE):
+                counts[k] = (
+                    bit_count((a & tile[4 * _TILE + k]) | (e & tile[k]))
+                    + bit_count((b & tile[5 * _TILE + k]) | (f & tile[_TILE + k]))
+                    + bit_count((c & tile[6 * _TILE + k]) | (g & tile[2 * _TILE + k]))
+                    + bit_count((d & tile[7 * _TILE + k]) | (h & tile[3 * _TILE + k]))
                 )
-            counts[other] = count
-        bound = most[64 * _FIRST_RUNS]
-        for other in range(row):
-            if counts[other] > bound:
-                continue
-            conflicts = shared = 0
-            for run in range(runs):
-                conflicts += bit_count(_opposed(own, planes[other], run))
-                shared += bit_count(_called(own, run) & _called(planes[other], run))
-                if conflicts > most[64 * max(run + 1, _FIRST_RUNS)]:
-                    break
-            else:
-                expected = int(shared * min(chances[row], chances[other]))
-                out[row - top, other] = conflicts <= min(most[shared], telling[expected])
+            passed = _TILE
+            for k in range(min(_TILE, row - start)):  # listed without a branch, which would be mispredicted
+                counts[passed] = k
+                passed += counts[k] <= bound
+            for k in counts[_TILE:passed]:
+                chance = min(chances[row], chances[start + k])
+                if _fits(planes[row], planes[start + k], chance, most, telling, counts[k]):
+                    out[row - top, start + k] = True
 
 
 def fitting_pairs(planes: Array, chances: Floats, most: Array, telling: Array, room: int) -> Indexes | None:
@@ -167,13 +179,14 @@ def fitting_pairs(planes: Array, chances: Floats, most: Array, telling: Array, r
     A pair with s markers in common may have most[s] conflicts, and no more than telling[x], where x is s times the
     smaller of their `chances` of a conflict with a stranger. Both tables rise, and reach past the planes' last bit.
     """
-    first = np.zeros((2, _FIRST_RUNS, len(planes)), np.uint64)
-    first[:, : planes.shape[2]] = planes[:, ::2, :_FIRST_RUNS].transpose(1, 2, 0)
+    first: Array = np.zeros((len(planes) + -len(planes) % _TILE, 2, _FIRST_RUNS), np.uint64)
+    first[: len(planes), :, : planes.shape[2]] = planes[:, ::2, :_FIRST_RUNS]
+    first = first.reshape(-1, _TILE, 2 * _FIRST_RUNS).swapaxes(1, 2).reshape(-1, 2 * _FIRST_RUNS * _TILE)
     most = np.pad(most, (0, 64 * _FIRST_RUNS), "edge")
 
     def work(rows: slice) -> Indexes:
         fits = np.zeros((rows.stop - rows.start, rows.stop), np.bool_)
-        _screen(planes, first, chances, most, telling, rows.start, np.empty(rows.stop, np.int64), fits)
+        _screen(planes, first, chances, most, telling, rows.start, np.empty(2 * _TILE, np.int64), fits)
         return np.column_stack(np.divmod(np.flatnonzero(fits) + rows.start * rows.stop, rows.stop))
 
     found = []
