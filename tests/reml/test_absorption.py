@@ -16,7 +16,7 @@ from genomerit.compute import absorption, covariance
 from genomerit.compute.absorption import Levels, absorbable
 from genomerit.model.problem import RandomEffect
 from genomerit.reml import cholesky, downdate, estimator, folds, routes, whitened
-from genomerit.reml.iterative import backend, low_rank
+from genomerit.reml.iterative import backend, low_rank, room
 from genomerit.reml.rotated import RotatedBackend
 from genomerit.reml.standardise import shape_of, standardised
 from genomerit.terms.fixed import FixedCoding, Predictors
@@ -181,6 +181,21 @@ def test_the_iterative_solver_never_releases_the_factor(flock, monkeypatch):
     assert [own.system.basis.matrix.shape[1] for own in made] == [1]
     for table in ("fixed_effects", "breeding_values"):
         assert_frame_equal(getattr(found, table), getattr(dense, table), rtol=5e-3, atol=3e-3)
+
+
+def test_probed_errors_of_test_days_allow_for_the_cows_that_they_share(monkeypatch):
+    herd, rng = samples.herd(160, 200), np.random.default_rng(0)
+    days = [herd.records.assign(day=np.arange(160) // 4 * 3 + k, y=rng.normal(size=160)) for k in range(3)]
+    model = {"trait": "y", "factor": "day", "variances": {"additive": 1, "permanent": 2, "residual": 1}}
+    monkeypatch.setattr(room.Room, "rank", lambda *_: 20)
+    monkeypatch.setattr(room.Room, "classes", lambda *_, **__: 32)
+    found, dense = (
+        gm.fit(herd.genotypes, pd.concat(days, ignore_index=True), **model, solver=own, reliabilities=False)
+        for own in ("iterative", "dense")
+    )
+    for errors in (own.fixed_effects["se"].to_numpy() for own in (dense, found)):
+        assert errors[2:4].max() < 0.6 * errors[4:].min()  # these two days have the baseline's cows
+    assert (found.fixed_effects["se"] / dense.fixed_effects["se"] - 1).abs().mean() < 0.03
 
 
 def test_downdating_allows_for_levels_that_training_lacks(monkeypatch):

@@ -77,16 +77,17 @@ class _Part:
 class _Noise:
     """The precision of e, AᵀS⁻¹A, where A = I − levels @ means."""
 
+    covariance: sparse.csr_array
     inverse: sparse.csr_array
     levels: sparse.csr_array
     means: sparse.csr_array
     mean_variances: Floats
 
     @classmethod
-    def of(cls, inverse: sparse.csr_array, diagonal: Floats, levels: sparse.csr_array) -> Self:
-        weighted = levels.T @ sparse.diags_array(1 / diagonal)
+    def of(cls, covariance: sparse.csr_array, inverse: sparse.csr_array, levels: sparse.csr_array) -> Self:
+        weighted = levels.T @ sparse.diags_array(1 / covariance.diagonal())
         variances = 1 / (weighted @ levels).diagonal()
-        return cls(inverse, levels, sparse.csr_array(weighted.multiply(variances[:, None])), variances)
+        return cls(covariance, inverse, levels, sparse.csr_array(weighted.multiply(variances[:, None])), variances)
 
     def solve(self, vectors: Array) -> Array:
         inverse, levels, means = (
@@ -121,7 +122,7 @@ class LowRankModel:
         leading = space.spectrum(variances)[1][:, ::-1][:, : room.rank(sum(len(own.slots) for own in system.random))]
         sketches = _sketches(space, leading)
         self._parts = [_Part.of(own, own.covariance(variances), *sketches.pop(0)) for own in system.random]
-        self._noise = _Noise.of(*_block_inverse(system, self._parts, variances), system.basis.levels.basis)
+        self._noise = _Noise.of(*_remaining_covariance(system, self._parts, variances), system.basis.levels.basis)
         stops = np.cumsum([own.width for own in self._parts]).tolist()
         self._columns = [slice(stop - own.width, stop) for own, stop in zip(self._parts, stops, strict=True)]
         self._random = stops[-1]
@@ -164,7 +165,12 @@ class LowRankModel:
         shared = -(of_levels.astype(np.float32) @ self._level_means)
         shared[:, self._random :] += of_matrix
         shared = dense.solve_factor(single(self._factor), shared.T, overwrite=True).T
-        return shared, of_levels.power(2) @ self._noise.mean_variances
+        # Where an individual's records span levels, a level's mean also covaries with the other estimates.
+        spread = sparse.csr_array(of_levels @ self._noise.means @ self._noise.covariance).astype(np.float32)
+        crossed = dense.solve_factor(single(self._factor), (spread @ self._weighted).T, overwrite=True)
+        own = of_levels.power(2) @ self._noise.mean_variances
+        added = 2 * np.einsum("ir,ri->i", shared, crossed, dtype=np.float64)
+        return shared, own + added.clip(-0.9 * (own + products.squares(shared.T)))
 
     def relate(self, structure: Structure, individuals: Indexes, vectors: Floats) -> Floats:
         """This model's K among some individuals, times vectors over them."""
@@ -239,10 +245,12 @@ def _blocks(system: System) -> list[Indexes]:
     return [order[starts[sizes == size, None] + np.arange(size)] for size in np.unique(sizes)]
 
 
-def _block_inverse(system: System, parts: list[_Part], variances: Floats) -> tuple[sparse.csr_array, Floats]:
-    """S⁻¹ and diag(S). What the remainders say about different individuals' rows is left out."""
+def _remaining_covariance(
+    system: System, parts: list[_Part], variances: Floats
+) -> tuple[sparse.csr_array, sparse.csr_array]:
+    """S and S⁻¹. What the remainders say about different individuals' rows is left out."""
     remainders = [*(own.remainder for own in parts), system.residual.term.diagonal()]
-    entries, diagonal = [], np.empty(len(system.y))
+    entries = []
     for rows in _blocks(system):
         blocks = np.zeros((*rows.shape, rows.shape[1]))
         for structure, remainder in zip(system.structures, remainders, strict=True):
@@ -252,9 +260,8 @@ def _block_inverse(system: System, parts: list[_Part], variances: Floats) -> tup
                 (levels, loadings), (other_levels, other_loadings) = slots[a], slots[b]
                 left = variances[parameter] * loadings * remainder[levels]
                 blocks += left[:, :, None] * other_loadings[:, None] * (levels[:, :, None] == other_levels[:, None])
-        diagonal[rows] = np.einsum("kii->ki", blocks)
-        entries.append(
-            [own.ravel() for own in np.broadcast_arrays(np.linalg.inv(blocks), rows[:, :, None], rows[:, None])]
-        )
-    values, first, second = map(np.concatenate, zip(*entries, strict=True))
-    return sparse.csr_array((values, (first, second)), shape=(len(system.y), len(system.y))), diagonal
+        places = np.broadcast_arrays(blocks, np.linalg.inv(blocks), rows[:, :, None], rows[:, None])
+        entries.append([own.ravel() for own in places])
+    values, inverse, first, second = map(np.concatenate, zip(*entries, strict=True))
+    shape = len(system.y), len(system.y)
+    return sparse.csr_array((values, (first, second)), shape), sparse.csr_array((inverse, (first, second)), shape)
