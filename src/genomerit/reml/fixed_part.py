@@ -79,11 +79,6 @@ class Basis:
         """Combinations of b, a row each, as combinations of the coefficients of the levels and of `matrix`."""
         return sparse.csr_array(combinations @ self.from_levels), np.asarray(combinations @ self.from_matrix)
 
-    def estimators(self, combinations: sparse.csr_array) -> Floats:
-        """X(XᵀX)⁻¹Lᵀ: the weights on the rows that give least-squares estimates of a few combinations of b."""
-        of_levels, of_matrix = self.restated(combinations)
-        return np.asarray(self.levels.basis @ of_levels.toarray().T + dense.multiply(self.matrix, of_matrix.T))
-
     def plain_variances(self, combinations: sparse.csr_array) -> Floats:
         """diag(L(XᵀX)⁻¹Lᵀ)."""
         of_levels, of_matrix = self.restated(combinations)
