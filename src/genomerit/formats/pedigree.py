@@ -1,8 +1,7 @@
 """Pedigree files: a table with headings, or the headless rows of BLUPF90, PLINK's .fam and findhap."""
 
-from collections import Counter
 from collections.abc import Sequence
-from itertools import dropwhile, islice
+from itertools import islice, takewhile, tee
 from pathlib import Path
 
 import numpy as np
@@ -13,7 +12,6 @@ from genomerit.data.pedigree_rows import PedigreeRows
 from genomerit.data.table import Table
 from genomerit.errors import InputError
 from genomerit.formats import files, layout
-from genomerit.formats.spreadsheet_text import restore
 from genomerit.formats.tables import read_table
 
 _TOP_ROWS = 200
@@ -28,10 +26,11 @@ def read_pedigree_rows(path: Path, columns: Sequence[str] = (), groups: str | No
     """
     with files.open_text(path) as stream:
         delimiter, _, lines = layout.sniff(stream)
-        rows = layout.split_rows(lines, delimiter, path)
-        top = list(islice(rows, _TOP_ROWS))
-        header = _header([cells for _, cells in top], columns)
-        table = None if header else _headless([*top, *rows], path, numbered=bool(columns))
+        peeked, lines = tee(lines)
+        top = [cells for _, cells in islice(layout.split_rows(peeked, delimiter, path), _TOP_ROWS)]
+        del peeked  # or it would keep every line
+        header = _header(top, columns)
+        table = None if header else _headless(layout.Rows.read(lines, delimiter, path), path, numbered=bool(columns))
     table = read_table(path, header) if table is None else table
     return pedigree_rows(table, columns, groups)
 
@@ -67,26 +66,26 @@ def _is_title(cells: list[str], top: list[list[str]]) -> bool:
     return any(headed(other, "sire") and headed(other, "dam") for other in top) or len(cells) != len(top[-1])
 
 
-def _headless(rows: list[layout.Row], path: Path, numbered: bool) -> Table:
-    rows = [row for row in rows if not layout.is_comment(row[1], 3) and row[1][0] != "#"]
-    rows = list(dropwhile(lambda row: " " in row[1][0] and not any(row[1][1:]), rows))  # titles
-    widths = Counter(len(cells) for _, cells in rows)
-    width = max(widths, key=lambda own: (widths[own], own), default=0)
-    if width < 3:
+def _headless(rows: layout.Rows, path: Path, numbered: bool) -> Table:
+    rows = rows.without_comments(3)
+    rows = rows[rows.column(0) != "#"]
+    rows = rows[sum(1 for _ in takewhile(lambda row: " " in row[1][0] and not any(row[1][1:]), rows)) :]  # titles
+    counts = np.bincount(rows.widths, minlength=1)
+    if (width := int(np.flatnonzero(counts == counts.max())[-1])) < 3:
         raise InputError(f"{path} is not a pedigree, whose rows each hold an individual, its sire and its dam.")
     names = ["id", "sire", "dam"]
     if ".fam" in path.suffixes:
         names = _FAM
-    elif width >= 5 and all(cells[0] in ("M", "F") for _, cells in rows):
+    elif width >= 5 and set(rows.column(0)) <= {"M", "F"}:
         names = _FINDHAP
     names = [] if numbered else names[:width]
-    for line, cells in rows:
-        # findhap's last columns are optional. Elsewhere a short row may have lost any of its cells.
-        if len(cells) < len(names) or (names != _FINDHAP and (len(cells) < width or any(cells[width:]))):
-            raise InputError(
-                f"{path}, line {line}: there are {len(cells)} cells, but most rows have {width}. "
-                "Write an unknown parent as 0, and remove any title or give the columns headings."
-            )
-    names = [*names, *(str(k + 1) for k in range(len(names), min(width, *widths)))]
-    frame = pd.DataFrame({name: [restore(cells[k]) for _, cells in rows] for k, name in enumerate(names)}, dtype=object)
-    return Table(frame, np.array([line for line, _ in rows]), str(path))
+    # findhap's last columns are optional. Elsewhere a short row may have lost any of its cells.
+    wrong = rows.widths < len(names) if names == _FINDHAP else (rows.widths < width) | (rows.reaches > width)
+    for line, cells in rows[wrong]:
+        raise InputError(
+            f"{path}, line {line}: there are {len(cells)} cells, but most rows have {width}. "
+            "Write an unknown parent as 0, and remove any title or give the columns headings."
+        )
+    names = [*names, *(str(k + 1) for k in range(len(names), rows.widths.min()))]
+    frame = pd.DataFrame({name: rows.column(k) for k, name in enumerate(names)}, dtype=object)
+    return Table(frame, rows.lines, str(path))
