@@ -101,6 +101,15 @@ def test_the_equations_give_the_dense_answers(features):
         assert found.diagnostics["reliabilities"] == "approximate"
 
 
+def test_first_steps_by_probes_reach_the_same_optimum(monkeypatch):
+    problems = model("single-step", "repeats")
+    (expected,) = EquationSolver(problems, estimating=True).estimate(None, None, True)
+    monkeypatch.setattr("genomerit.reml.equations.direct.probe_bytes", lambda *_: 1)
+    (found,) = EquationSolver(problems, estimating=True).estimate(None, None, True)
+    assert found.diagnostics["path"][1] != expected.diagnostics["path"][1]
+    assert_same_solutions(found, expected, 1e-5)
+
+
 def test_long_selfing_does_not_slow_conjugate_gradients():
     problems, known = model("selfed"), estimator.as_matrices({"pedigree": 1, "residual": 1})
     (found,) = EquationSolver(problems, False, False).estimate(known, None, False)

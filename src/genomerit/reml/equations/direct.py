@@ -12,6 +12,7 @@ from genomerit.compute.sparse_factor import Analysis, SparseFactor
 from genomerit.reml.equations.model import Equations, Weights
 
 _LARGE_TAIL = 2500
+_BYTES_A_PROBED_ROW, _MOST_PROBE_BYTES = 8 * 64, 32  # the latter for each entry of the tail
 _COMBINATIONS_A_SOLVE = 16
 
 _analyses: WeakValueDictionary[bytes, Analysis] = WeakValueDictionary()
@@ -26,14 +27,22 @@ def analyse(equations: Equations) -> Analysis:
     return analysis
 
 
+def probe_bytes(equations: Equations, analysis: Analysis) -> int:
+    """What the optimiser's probes would hold, or 0 where they do not repay it by sparing inverses of the tail."""
+    system = equations.system
+    needed = _BYTES_A_PROBED_ROW * ((len(system.parameters) + 4) * len(system.y) + 4 * int(equations.starts[-1]))
+    return needed if analysis.tail > _LARGE_TAIL and needed < _MOST_PROBE_BYTES * analysis.tail**2 else 0
+
+
 class DirectBackend:
-    large, iterative, intact = False, False, True
+    iterative, intact = False, True
     _weights: Weights
     _factor: SparseFactor
 
     def __init__(self, equations: Equations, analysis: Analysis | None = None) -> None:
         self.system, self._equations, self._analysis = equations.system, equations, analysis or analyse(equations)
         self.tolerance = 1e-3 if self._analysis.tail > _LARGE_TAIL else 1e-6
+        self.large = probe_bytes(equations, self._analysis) > 0
         self.variances: Floats = np.empty(0)
 
     def move_to(self, variances: Floats) -> float | None:

@@ -14,7 +14,7 @@ from genomerit.model.estimate import Estimate
 from genomerit.model.problem import MATERNAL, Problem
 from genomerit.reml import estimator
 from genomerit.reml.backend import Backend
-from genomerit.reml.equations.direct import DirectBackend, analyse
+from genomerit.reml.equations.direct import DirectBackend, analyse, probe_bytes
 from genomerit.reml.equations.gradients import GradientBackend
 from genomerit.reml.equations.model import Equations
 from genomerit.reml.reliability import Reliabilities, reliabilities
@@ -100,6 +100,7 @@ class EquationSolver:
         common = 4 * square + vectors + 80 * self._entries * len(self.problems)
         if exact:
             analysis = self._analysis
+            common += self.estimating * probe_bytes(self.equations, analysis)
             return common + 16 * (analysis.entries + analysis.pattern.nnz) + 4 * int(analysis.counts.sum())
         width = slots + 3 * sum(own.name == MATERNAL for own in system.genetic_slots)  # with a dam's gifts
         return common + with_reliabilities * (slots**2 * square + (120 * slots**2 + 80 * width**2) * self._term.size)
