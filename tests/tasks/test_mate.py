@@ -12,6 +12,7 @@ from pages import Page
 import genomerit as gm
 from genomerit.compute.packed import Packed
 from genomerit.simulation import meiosis
+from genomerit.tasks.candidates.imputation import Candidates
 
 QUIET = {"quiet": True, "threads": 1}
 CHROMOSOMES, MARKERS, OLDER = 2, 96, 160
@@ -176,6 +177,15 @@ def test_carriers_keep_the_fits_call_where_later_genotypes_lack_it(stock, fit, y
     carrier, (sires, dams) = stock.genotypes.dosages()[OLDER:, marker] > 0, pairs_of(plan)
     assert list(plan.contributions["carries"] != "") == list(carrier)
     assert not (carrier[sires] & carrier[dams]).any()
+
+
+def test_an_imputed_call_clears_nobody_of_being_a_carrier(stock, young, monkeypatch):
+    older, newer = (stock.genotypes.take_individuals(own) for own in np.split(np.arange(240), [OLDER]))
+    marker, perfectly = abs(stock.genotypes.frequencies() - 0.3).argmin(), Candidates(newer, np.full(80, ""), [])
+    monkeypatch.setattr("genomerit.tasks.decisions.mating_parents.completed", lambda *_: perfectly)
+    chip = newer.take_markers(np.delete(np.arange(CHROMOSOMES * MARKERS), marker))
+    plan = planned(fitted(stock, older), young, genotypes=chip, carriers=older.markers["marker"][marker])
+    assert plan.contributions["carries"].str.endswith("?").all()
 
 
 def test_new_candidates_are_scored_as_predict_scores_them_on_an_index(stock, young):
