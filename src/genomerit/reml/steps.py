@@ -39,9 +39,9 @@ def best_step(system: System, variances: Floats, curvature: Floats, score: Float
     if all(np.linalg.eigvalsh((variances + change)[matrix])[0] >= lowest for matrix, lowest in cones):
         return Step(change, abs(float(score @ change)) ** 0.5)
     cones += [(np.array([[k]]), least[k] + variances[k]) for k in np.flatnonzero(np.isfinite(least))]
-    change = _conic_step(curvature, score, variances, cones, movable)
+    change, shortfall = _conic_step(curvature, score, variances, cones, movable)
     gain = score @ change - _SNAP * abs(score[movable]).sum()
-    return Step(change, float(max(gain, change @ curvature @ change, 0)) ** 0.5, _CONIC_NOISE)
+    return Step(change, float(max(gain, change @ curvature @ change, shortfall, 0)) ** 0.5, _CONIC_NOISE)
 
 
 def _lowest_residual(variances: Array) -> Floats:
@@ -77,8 +77,11 @@ def _bounded_step(curvature: Floats, score: Floats, least: Floats, movable: Mask
 
 def _conic_step(
     curvature: Floats, score: Floats, variances: Floats, cones: list[tuple[Indexes, float]], movable: Mask
-) -> Floats:
-    """The d that is best with no eigenvalue of (θ + d)[matrix] below `lowest`, for each of the cones."""
+) -> tuple[Floats, float]:
+    """The d that is best with no eigenvalue of (θ + d)[matrix] below `lowest`, for each of the cones.
+
+    And how much more a better d might gain, so that a stalled solver's step does not pass for convergence.
+    """
     import clarabel
 
     # A variance that is held at zero would leave its cone without an interior.
@@ -93,6 +96,7 @@ def _conic_step(
         room.append(scales * (variances[matrix] - lowest * np.eye(len(matrix)))[triangle])
     settings = clarabel.DefaultSettings()
     settings.verbose, settings.max_threads = False, 1
+    settings.max_step_fraction = 0.7  # at its usual 0.99 it hits the cone's edge and stalls, about one time in fifteen
     settings.tol_gap_abs = settings.tol_gap_rel = settings.tol_feas = 1e-12
     solver = clarabel.DefaultSolver(
         sparse.csc_matrix(np.triu(curvature[np.ix_(movable, movable)] / units / units[:, None])),
@@ -102,9 +106,9 @@ def _conic_step(
         [clarabel.PSDTriangleConeT(len(matrix)) for matrix, _ in cones],
         settings,
     )
-    reached = variances.copy()
-    reached[movable] += np.array(solver.solve().x) / units
+    reached, found = variances.copy(), solver.solve()
+    reached[movable] += np.array(found.x) / units
     for matrix, lowest in cones:  # an interior point stops just short of the boundary
         values, vectors = np.linalg.eigh(reached[matrix])
         reached[matrix] = vectors * np.where(values < lowest + _SNAP, lowest, values) @ vectors.T
-    return np.where(movable, reached - variances, 0)
+    return np.where(movable, reached - variances, 0), float(found.obj_val - found.obj_val_dual)
