@@ -59,17 +59,20 @@ class _Cache(NullCache):  # type: ignore[misc]
         if self._files is None:
             progress.announce(f"{_COMPILING} To keep it for later runs, set NUMBA_CACHE_DIR to a writable folder.")
             return None
-        rtsys.initialize(context)
-        with suppress(OSError):
-            if (compiled := self._files._load_overload((self._source, signature), context)) is not None:
-                return compiled
+        for needs_runtime in (False, True):  # starting numba's runtime takes as long as loading five kernels
+            if needs_runtime:
+                rtsys.initialize(context)
+            with suppress(OSError):
+                if compiled := self._files._load_overload((self._source, signature, needs_runtime), context):
+                    return compiled
         progress.announce(f"{_COMPILING} Later runs will not wait for it.")
         return None
 
     def save_overload(self, signature: Any, compiled: Any) -> None:
         if self._files is not None:
+            needs_runtime = "NRT_" in compiled.library.get_llvm_str()
             with suppress(OSError):  # a full disk should cost only time
-                self._files.save_overload((self._source, signature), compiled)
+                self._files.save_overload((self._source, signature, needs_runtime), compiled)
 
 
 def _cached(function: Function, **options: Any) -> Function:
