@@ -1,8 +1,13 @@
+import inspect
+import pkgutil
 import subprocess
 import sys
+from importlib import import_module
 
 import pytest
+from numba.extending import is_jitted
 
+import genomerit
 from genomerit import progress
 from genomerit.compute import jit
 
@@ -61,3 +66,18 @@ def test_kernels_run_where_nothing_can_be_written(shifted, monkeypatch, caplog):
     with caplog.at_level("INFO", "genomerit"), progress.journal(quiet=False):
         assert (shifted(1), shifted(2)) == (2, 3)
     assert caplog.text.count("NUMBA_CACHE_DIR") == 1
+
+
+def test_kernels_call_only_code_whose_change_recompiles_them():
+    optional = ("genomerit.sklearn", "genomerit.compute.cluster", "genomerit.compute.device", "genomerit.report")
+    names = [own.name for own in pkgutil.walk_packages(genomerit.__path__, "genomerit.")]
+    strays = set()
+    for module in (import_module(name) for name in names if not name.startswith(optional)):
+        for caller in (own.py_func for own in vars(module).values() if is_jitted(own)):
+            used = [caller.__globals__.get(name) for name in caller.__code__.co_names]
+            homes = {own.__module__ for own in used if is_jitted(own) or type(own).__name__ == "_Intrinsic"}
+            homes |= {own.__name__ for own in used if inspect.ismodule(own)}
+            strays |= {(caller.__module__, own) for own in homes - {caller.__module__} if own.startswith("genomerit")}
+    shared = {f"genomerit.compute.{own.removesuffix('.py')}" for own in jit._SHARED}
+    assert "genomerit.compute.simd" in {home for _, home in strays}
+    assert not {own for own in strays if own[1] not in shared}
