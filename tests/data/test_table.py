@@ -62,3 +62,11 @@ def test_crossed_levels_stay_distinct():
     levels = table.levels("a:b")
     assert levels[0] != levels[1]
     assert levels[2] == ""
+
+
+@pytest.mark.parametrize("cell", ["1e", "1-2", "1_0", "inf", "many"])
+def test_a_bad_number_mentions_missing_codes_only_where_they_apply(cell):
+    table = Table.from_frame(pd.DataFrame({"y": ["1.5", cell]}), "the table")
+    for missing, remedy in ((None, "leave the cell empty"), ((), "declare it with --missing")):
+        with pytest.raises(InputError, match=f"line 2, column 'y': '{cell}' is not a number.*{remedy}"):
+            table.numbers("y", missing)

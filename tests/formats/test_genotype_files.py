@@ -10,6 +10,7 @@ import samples
 from numpy.testing import assert_array_equal
 
 import genomerit as gm
+from genomerit.data import collector
 from genomerit.formats import bgzf
 from genomerit.formats.genotypes import vcf
 from genomerit.formats.genotypes.bcf import read_bcf
@@ -305,6 +306,17 @@ def test_count_tables(text, tmp_path):
     herd = gm.read_genotypes(path)
     assert (herd.ids.tolist(), herd.markers["marker"].tolist()) == (["007", "7"], ["a", "b", "c"])
     assert_array_equal(herd.dosages(), [[0, 1, 2], [np.nan, 2, 1]])
+
+
+@pytest.mark.parametrize("mark", [",", "\t", " "])
+def test_cells_of_every_length_across_blocks(mark, tmp_path, monkeypatch):
+    monkeypatch.setattr(collector, "BLOCK_CALLS", 100)
+    meanings = {"0": 0, "1": 1, "2": 2, ".": np.nan, "NA": np.nan, ".5": 0.5, "1.": 1, '"2"': 2, "0.25": 0.25, "0/1": 1}
+    cells = np.random.default_rng(0).choice(list(meanings), (30, 17))
+    lines = [mark.join(["id", *(f"m{j}" for j in range(17))])]
+    lines += [mark.join([f"Zoë{i}", *row]) + ["", "\n", "\n# année"][i % 3 * (i < 29)] for i, row in enumerate(cells)]
+    (path := tmp_path / "herd.txt").write_text("\n".join(lines), "utf-8", newline="\r\n")
+    assert_array_equal(gm.read_genotypes(path).dosages(), np.vectorize(meanings.get, [float])(cells))
 
 
 def test_a_stray_value_in_a_table_is_placed(tmp_path):

@@ -1,9 +1,14 @@
+import io
+from pathlib import Path
+
 import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_array_equal
 
 from genomerit import InputError
+from genomerit.formats import layout
+from genomerit.formats.spreadsheet_text import restore
 from genomerit.formats.tables import read_table, read_written_table, write_table
 
 CLEAN = "id,herd,milk\n007,Søndergård,31.5\n7,Björkö,NA\n1E3,Søndergård,28\n"
@@ -57,3 +62,15 @@ def test_formulas_stay_text_and_read_back_as_themselves(tmp_path):
     assert pd.read_csv(path, keep_default_na=False)["id"].tolist()[:4] == ["'=1+1", "'@sum", "'+A1", "'-2+3"]
     assert read_table(path).text("id").tolist() == ids
     pd.testing.assert_frame_equal(read_written_table(path, ["id"]), frame, rtol=1e-9)
+
+
+@pytest.mark.parametrize("delimiter", [",", " "])
+def test_rows_held_as_one_array_are_those_split_one_at_a_time(delimiter):
+    rng = np.random.default_rng(0)
+    cells = ["", "", " ", "a", " b ", "#c", "'=d", '"e\nf"', "\u200bg\u00a0", "1"]
+    text = "\n".join(delimiter.join(rng.choice(cells, rng.integers(5))) for _ in range(300))
+    rows = layout.Rows.read(io.StringIO(text), delimiter, Path())
+    split = layout.split_rows(io.StringIO(text), delimiter, Path())
+    expected = [(line, list(map(restore, own))) for line, own in split]
+    assert list(rows) == expected
+    assert list(rows.without_comments(3)) == [row for row in expected if not layout.is_comment(row[1], 3)]
