@@ -1,6 +1,5 @@
 """The compiled sweep and its conditionals against one-column-at-a-time arithmetic in float64."""
 
-import numba
 import numpy as np
 import pytest
 import samples
@@ -12,7 +11,6 @@ import genomerit as gm
 from genomerit.bayes import conditionals
 from genomerit.bayes.columns import Regressors
 from genomerit.bayes.conditionals import Mixture
-from genomerit.compute import simd
 from genomerit.compute.sweep import Draws
 from genomerit.compute.variates import random_bits
 from genomerit.data.blocks import parse_rule
@@ -83,24 +81,6 @@ def test_a_sweep_is_plain_gibbs(kind, individuals, markers, missing, backward):
     assert_array_equal(draws.classes, classes)
     assert_allclose(draws.effects, effects, atol=5e-4)
     assert_allclose(work.residual[: len(w)] / w, residual, atol=2e-3)
-
-
-@pytest.mark.parametrize("natively", [True, False])
-def test_tables_are_looked_up_with_or_without_the_processors_instruction(natively, monkeypatch):
-    if not natively:
-        monkeypatch.setattr(simd, "_byte_lookup", lambda *target: (16, None))
-
-    @numba.njit
-    def look_up(entries, indexes, tables, out):
-        simd.store_table(tables, 1, simd.load(entries, 0))
-        first, second = simd.look_up(tables, 1, simd.load(indexes, 0))
-        simd.store(out, 0, first)
-        simd.store(out, 32, second)
-
-    rng, out = np.random.default_rng(0), np.empty(64, np.int16)
-    entries, indexes = rng.integers(-32768, 32768, 16, np.int32), rng.integers(0, 16, 64, np.uint8)
-    look_up(entries, indexes, np.empty(64, np.uint8), out)
-    assert_array_equal(out.reshape(2, 4, 8), entries[indexes].reshape(4, 2, 8).swapaxes(0, 1))
 
 
 def exact_log_terms(mixture, squares, precision, scores):

@@ -3,6 +3,7 @@
 import os
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -119,7 +120,8 @@ def test_threads_change_no_bit():
 
 def test_kernels_are_right_without_the_processors_own_vector_instructions(tmp_path):
     plain = os.environ | {"NUMBA_CPU_NAME": "generic", "NUMBA_CPU_FEATURES": "", "NUMBA_CACHE_DIR": str(tmp_path)}
-    chosen = "65-129-0.02 or 65-129-float32 or 130-9-30-0.2-uint16"
-    arguments = [sys.executable, "-m", "pytest", __file__, "-k", chosen, "-p", "no:cacheprovider"]
+    chosen = "65-129-0.02 or 65-129-float32 or 130-9-30-0.2-uint16 or dominance-50-33-0.02-True"
+    files = __file__, Path(__file__).parents[1] / "bayes/test_sweep.py"
+    arguments = [sys.executable, "-m", "pytest", *files, "-n0", "-k", chosen, "-p", "no:cacheprovider"]
     done = subprocess.run(arguments, env=plain, capture_output=True, text=True, check=False)
-    assert "3 passed" in done.stdout, done.stdout
+    assert "4 passed" in done.stdout, done.stdout

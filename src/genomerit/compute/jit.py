@@ -26,7 +26,7 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 _OPTIONS = {"nogil": True, "error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
 
 
-_SHARED = ("jit.py", "simd.py", "elementary.py")
+_SHARED = ("jit.py", "simd.py", "byte_tables.py", "elementary.py")
 _COMPILING = "Compiling what this work needs for this processor."
 
 

@@ -4,6 +4,7 @@ Columns come 16 at a time. One pass over the residual gives their 16 products wi
 those current as each is drawn, so the draws are those of a one-column-at-a-time sampler; a second pass applies
 the changes, if there are any. The residual is held times its row's weight, and columns are centred on their
 weighted means. Each way of storing columns is a named tuple with a `_products` and a `_subtract`.
+They share this file with the pass because they are compiled into it, and its cache would miss a change in another.
 """
 
 from collections.abc import Callable
@@ -13,21 +14,19 @@ import numpy as np
 from numba import extending
 
 from genomerit.compute.arrays import Array, aligned_zeros
+from genomerit.compute.byte_tables import add_every_pair, look_up, store_table
 from genomerit.compute.elementary import HALF, ONE, f32
 from genomerit.compute.jit import HELPER_OPTIONS, fused_kernel, helper, inline, kernel, summing_kernel
 from genomerit.compute.simd import (
     accumulate,
-    add_every_pair,
     keep_largest,
     largest_lane,
     load,
-    look_up,
     multiply_pairs,
     narrow,
     prefetch,
     splat,
     store,
-    store_table,
     to_float,
     to_whole,
     total,
@@ -416,9 +415,8 @@ def sweep(
             prefetch(by_column, first + 2 * heading * GROUP)
         _products(columns, group, work)
         for turn in range(size):
-            k = (
-                size - 1 - turn if backward else turn
-            ) & GROUP - 1  # the mask shows the compiler that k is not negative
+            # The mask shows the compiler that k is not negative.
+            k = (size - 1 - turn if backward else turn) & GROUP - 1
             j = np.uintp(first + k)
             old, product, chosen = effects[j], products[k], 1
             scores[j] = score = (product + gram[k, k] * old) * f32(precision)
