@@ -3,8 +3,10 @@
 import logging
 from types import SimpleNamespace
 
+import numpy as np
 import pytest
 import samples
+from numpy.testing import assert_allclose
 from pandas.testing import assert_frame_equal
 
 import genomerit as gm
@@ -111,3 +113,14 @@ def test_limits_of_containers_and_jobs(membership, files, job, tmp_path, monkeyp
     monkeypatch.setattr(resources.psutil, "virtual_memory", lambda: SimpleNamespace(available=10**12))
     monkeypatch.setattr(resources.psutil.Process, "memory_info", lambda _: SimpleNamespace(rss=1000, vms=1000))
     assert (resources.spare_memory(), resources.usable_cores()) == (2097152000 - 1000, 1)
+
+
+def test_many_traits_share_a_decomposition_for_their_candidates(herd, monkeypatch):
+    rng = np.random.default_rng(0)
+    traits = {f"y{k}": herd.records["y"] + rng.normal(size=90) for k in range(12)}
+    records = herd.records.assign(**traits)[:50]
+    records.loc[3, "y1"] = np.nan
+    model = gm.fit(herd.genotypes, records, trait=list(traits))
+    monkeypatch.setattr(solvers.routes.CholeskyBackend, "of", lambda *_: pytest.fail("V was factored."))
+    found = model.predict(herd.genotypes).breeding_values
+    assert_allclose(found["reliability"], model.breeding_values["reliability"], atol=1e-8)

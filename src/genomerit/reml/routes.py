@@ -6,7 +6,7 @@ from functools import partial
 from genomerit.compute.resources import spare_memory
 from genomerit.model.problem import Problem
 from genomerit.reml.backend import Backend, Solver
-from genomerit.reml.cholesky import CholeskyBackend, buffer_bytes
+from genomerit.reml.cholesky import LARGE_ROWS, CholeskyBackend, buffer_bytes
 from genomerit.reml.recorded import HeldWhole, build_matrices, held_levels
 from genomerit.reml.rotated import RotatedBackend
 from genomerit.reml.rotation import Rotation, is_one_kernel
@@ -25,37 +25,43 @@ def direct(problems: Sequence[Problem]) -> Backend:
     return RotatedBackend(problems, rotation) if rotation else CholeskyBackend.of(problems)
 
 
-def direct_for_each(problems: Sequence[Problem], estimated: Sequence[bool]) -> list[Solver]:
-    """For traits that are fitted one by one."""
+def direct_for_each(problems: Sequence[Problem], estimated: Sequence[bool], first: int = 0) -> list[Solver]:
+    """For traits that are fitted one by one, with reliabilities for the individuals from `first` on."""
     build_matrices(problems)
-    shared = _shared_rotations(problems, estimated)
+    shared = _shared_rotations(problems, estimated, first)
     return [partial(RotatedBackend, rotation=shared[k]) if k in shared else direct for k in range(len(problems))]
 
 
-def _shared_rotations(problems: Sequence[Problem], estimated: Sequence[bool]) -> dict[int, Rotation]:
+def _shared_rotations(problems: Sequence[Problem], estimated: Sequence[bool], first: int = 0) -> dict[int, Rotation]:
     """Traits with nearly the same records share a decomposition, if it pays."""
     members = [k for k, own in enumerate(problems) if is_one_kernel(own)]
     while len(members) > 1 and (rotation := Rotation.shared_by([problems[k] for k in members])):
         rotation = rotation.for_many()
         suited = [k for k in members if rotation.suits([problems[k]])]
-        cost = sum(_ESTIMATION if estimated[k] else _PREDICTION for k in suited)
-        if cost > _DECOMPOSITION and max(rotation.bytes_needed([problems[k]]) for k in suited) < spare_memory():
+        each = [_ESTIMATION if estimated[k] else _PREDICTION - 3 * first / rotation.whole.size for k in suited]
+        pays = sum(each) * rotation.size**3 / 6 > _decomposition_work(rotation)
+        if pays and max(rotation.bytes_needed([problems[k]]) for k in suited) < spare_memory():
             return dict.fromkeys(suited, rotation)
         members.remove(max(members, key=lambda k: len(problems[k].y)))  # its records may be what the others lack
     return {}
+
+
+def _decomposition_work(rotation: Rotation) -> float:
+    """It stays in float64 where the factorisations that it replaces would not."""
+    return _DECOMPOSITION * (2 if rotation.size > LARGE_ROWS else 1) * rotation.size**3 / 6
 
 
 def work_needed(models: Sequence[Sequence[Problem]], estimating: bool, folds: int, reliabilities: bool) -> float:
     """Multiply-adds, once the Ks are built. Each model is also fitted to so many folds."""
     singles = [] if folds or len(models[0]) > 1 else [own for (own,) in models]
     shared = _shared_rotations(singles, [estimating] * len(singles))
-    work = sum(_DECOMPOSITION * own.size**3 / 6 for own in set(shared.values()))
+    work = sum(_decomposition_work(own) for own in set(shared.values()))
     for k, model in enumerate(models):
         records, individuals = sum(len(own.y) for own in model), model[0].genetic_terms[0].size
         if rotation := shared.get(k) or _joint_rotation(model):
             rows = len(model) * rotation.size
             own = _ESTIMATION * rows * (rows - records) ** 2 + individuals * rows * (rows - records)
-            work += (1 + folds) * (own + (k not in shared) * _DECOMPOSITION * rotation.size**3 / 6)
+            work += (1 + folds) * (own + (k not in shared) * _decomposition_work(rotation))
         else:
             shape, each_fold = shape_of(model), _FOLD if len(model) == 1 else _ESTIMATION
             work += ((_ESTIMATION if estimating else _PREDICTION) + each_fold * folds) * shape.cost / 6

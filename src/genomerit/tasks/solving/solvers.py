@@ -16,8 +16,8 @@ from genomerit.compute.device.covariance import OnDevice, bytes_needed
 from genomerit.compute.resources import spare_memory
 from genomerit.model.estimate import Estimate
 from genomerit.model.problem import Problem
+from genomerit.reml import backend, markers, routes
 from genomerit.reml import estimator as reml
-from genomerit.reml import markers, routes
 from genomerit.reml.cholesky import CholeskyBackend
 from genomerit.reml.equations import solver as equations
 from genomerit.reml.iterative import estimator as iterative
@@ -138,7 +138,17 @@ class Dense(Solver):
         return reml.solve(model, routes.direct(model), known, self.job.max_iterations)
 
     def candidate_reliabilities(self, model: Model, known: reml.Known, first: int) -> Reliabilities:
-        return reml.candidate_reliabilities(model, known, first)
+        if len(model) == 1 and not self._routes:
+            problems = self.job.problems
+            self._routes.update(
+                zip(problems, routes.direct_for_each(problems, [False] * len(problems), first), strict=True)
+            )
+        return reml.candidate_reliabilities(model, known, first, self._routes.get(model[0]))
+
+    @cached_property
+    def _routes(self) -> dict[Problem, backend.Solver]:
+        """For the candidates of single traits, which may share a decomposition."""
+        return {}
 
     def estimates(self, given: Given) -> list[Estimate]:
         job = self.job
@@ -255,10 +265,10 @@ class Iterative(Solver):
         return list(map(fit, range(len(self.job.models))))
 
     def candidate_reliabilities(self, model: Model, known: reml.Known, first: int) -> Reliabilities:
-        def backend(problems: Model) -> iterative.ReportingBackend:
+        def reporting(problems: Model) -> iterative.ReportingBackend:
             return iterative.ReportingBackend(problems, self.seed, self._room)
 
-        return reml.candidate_reliabilities(model, known, first, backend)
+        return reml.candidate_reliabilities(model, known, first, reporting)
 
 
 @dataclass(frozen=True, eq=False)
