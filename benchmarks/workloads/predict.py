@@ -58,7 +58,7 @@ def run(arguments):
             bare = harness.genomerit("predict", scratch / "fit", *given, "--no-reliabilities")
             label = f"{name}, {case.candidates:,} × {case.markers:,}, {case.training:,}"
             harness.row(label, f"{bare.seconds:.2f} s", f"{sure.seconds:.2f} s, {sure.gigabytes:.2f} GB")
-            if name in ("plain", "wide", "tall", "missing", "traits", "shuffled", "bayes") and harness.peer("plink2"):
+            if name in ("plain", "wide", "tall", "missing", "traits", "bayes") and harness.peer("plink2"):
                 commands = peers.plink2_scores(peers.Job(given[0], scratch), scratch / "fit", scratch)
                 harness.race(bare.seconds, "plink2", commands, scratch)
 
