@@ -249,3 +249,12 @@ def test_plink2s_matrix_is_read(tmp_path):
     plink2("--bfile", "herd", "--make-rel", "square", "--out", "theirs", folder=tmp_path)
     gm.convert(tmp_path / "theirs.grm.bin", out=tmp_path / "ours.npy")
     assert_allclose(np.load(tmp_path / "ours.npy"), np.loadtxt(tmp_path / "theirs.rel"), atol=1e-5)
+
+
+def test_a_misleading_name_and_a_folder_are_refused(tmp_path):
+    genotypes = samples.herd(10, 20).genotypes
+    with pytest.raises(gm.InputError, match="another format than vcf"):
+        gm.convert(genotypes, out=tmp_path / "herd.bed", to="vcf")
+    gm.convert(genotypes, out=tmp_path / "herd.bed")
+    with pytest.raises(gm.InputError, match=r"is a folder.*herd\.bed"):
+        gm.read_genotypes(tmp_path)

@@ -49,6 +49,19 @@ def test_a_row_of_another_width_is_refused(last, tmp_path):
         read_table(path)
 
 
+@pytest.mark.parametrize("wanted", ["2", "F", "milk", "fat"])
+def test_a_value_that_is_asked_for_as_a_column_does_not_make_its_row_the_header(wanted, tmp_path):
+    (path := tmp_path / "long.csv").write_text("id,sex,trait,value\na,M,milk,NA\nb,M,milk,2\nc,F,fat,NA\n")
+    table = read_table(path, [wanted])
+    assert (table.names, table.text("id").tolist()) == (["id", "sex", "trait", "value"], ["a", "b", "c"])
+
+
+@pytest.mark.parametrize("above", ["Animal,Yield,Yield", "milk,2020,", "Exported,2020,by hand"])
+def test_a_wanted_name_finds_the_header_under_other_headings(above, tmp_path):
+    (path := tmp_path / "records.csv").write_text(f"{above}\nid,milk,fat\na,30,4\nb,31,5\n")
+    assert read_table(path, ["milk"]).names == ["id", "milk", "fat"]
+
+
 def test_decimal_commas_without_quotes_are_not_taken_for_row_names(tmp_path):
     (path := tmp_path / "records.csv").write_text("tag,milk\na,31,5\nb,28,25\n")
     with pytest.raises(InputError, match="without quotes"):

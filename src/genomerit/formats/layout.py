@@ -170,15 +170,30 @@ class Rows:
 
 
 def find_header(rows: Sequence[Row], expected: Collection[str] = ()) -> int:
-    """Which row names the columns: titles and comments above it fill fewer cells than the table does."""
+    """Which row names the columns: the first full one, unless another has an `expected` name and is not data."""
     filled = [sum(map(bool, cells)) for _, cells in rows]
     widths = Counter(len(cells) for _, cells in rows if not cells[0].startswith("#")) or Counter([len(rows[0][1])])
     width = max(widths, key=lambda own: (widths[own], own))
     fits = [k for k, (_, cells) in enumerate(rows) if len(cells) >= width - 1 and filled[k] >= min(2, width)]
-    wanted = set(map(str.casefold, expected))
-    for k in fits if wanted else ():
-        if not wanted.isdisjoint(map(str.casefold, rows[k][1])):
-            return k
+    first, wanted = _first_full(rows, fits, filled, width), set(map(str.casefold, expected))
+    table = [cells for _, cells in rows[first:]]
+
+    def has_wanted_heading(k: int) -> bool:
+        places = [place for place, cell in enumerate(rows[k][1]) if cell.casefold() in wanted]
+        return bool(places) and (k <= first or not _is_data(table, k - first, places[0]))
+
+    return max(filter(has_wanted_heading, fits if wanted else ()), key=filled.__getitem__, default=first)
+
+
+def _is_data(rows: list[list[str]], row: int, place: int) -> bool:
+    """Whether numbers have begun by this row, or its cell is a value that other rows have too."""
+    own = rows[row]
+    recurs = any(cells != own and cells[place : place + 1] == [own[place]] for cells in rows[row:])
+    return recurs or any(_NUMBER.fullmatch(cell) for cells in rows[1 : row + 1] for cell in cells)
+
+
+def _first_full(rows: Sequence[Row], fits: list[int], filled: list[int], width: int) -> int:
+    """Titles and comments fill fewer cells than the table does."""
     fullest = max((filled[k] for k in fits if not rows[k][1][0].startswith("#")), default=0)
     for k in fits:
         # A header may start with '#' too, but then the row under it holds numbers.

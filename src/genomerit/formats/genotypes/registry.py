@@ -192,6 +192,10 @@ def _by_suffix(path: Path) -> Format | None:
 
 
 def _detect(path: Path) -> Format:
+    if path.is_dir():
+        held = [own.name for own in sorted(path.iterdir()) if is_named_by_suffix(own)]
+        remedy = f"Give a genotype file in it: {some(held)}" if held else "Give a genotype file, or add --format"
+        raise InputError(f"{path} is a folder. {remedy}.")
     if (known := _by_suffix(path)) and known is not FORMATS["table"]:
         return known
     with files.open_bytes(path) as stream:
@@ -221,6 +225,8 @@ def format_to_write(path: Path, format_name: str | None) -> str:
         raise InputError(f"The name {path} does not say what to write. Add --to, with one of {', '.join(writable)}.")
     if format_name not in writable:
         raise InputError(f"Genotypes cannot be written as {format_name!r}. {did_you_mean(format_name, writable)}")
+    if is_named_by_suffix(path) and _by_suffix(path) is not FORMATS[format_name]:
+        raise InputError(f"The name {path} is that of another format than {format_name}. Change it, or --to.")
     return format_name
 
 
