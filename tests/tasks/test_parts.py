@@ -87,8 +87,19 @@ def test_the_merge_refuses_all_but_one_of_each_part(herd, command, tmp_path):
     np.save(tiles, np.load(tiles) + 1e-9)
     assert "additive.tiles.npy is incomplete or has changed" in refusal("a")
     summary = tiles.with_name("summary.json")
-    summary.write_text(json.dumps(json.loads(summary.read_text()) | {"version": "0.0.1"}))
-    assert "is from genomerit 0.0.1" in refusal("a")
+    later = json.loads(summary.read_text()) | {"version": "99.0"}
+    summary.write_text(json.dumps(later | {"part": later["part"] | {"format": 99}}))
+    assert "is from genomerit 99.0" in refusal("a")
+
+
+def test_parts_from_an_earlier_release_are_merged(herd, tmp_path):
+    for number in (1, 2):
+        gm.relationship(herd.genotypes, part=f"{number}/2", out=tmp_path)
+    summary = tmp_path / "part-1-of-2/summary.json"
+    earlier = json.loads(summary.read_text()) | {"version": "0.2.0"}
+    del earlier["part"]["format"]
+    summary.write_text(json.dumps(earlier))
+    np.testing.assert_allclose(gm.merge(tmp_path), gm.relationship(herd.genotypes), atol=1e-12)
 
 
 @pytest.mark.parametrize(

@@ -17,6 +17,7 @@ from genomerit.formats.matrix_files import IDS
 from genomerit.version import __version__
 
 COMMAND = f"{matrices.COMMAND} --part"
+_FORMAT = 1  # of the tiles. Parts from before it was written down have this one
 
 
 def folder_of(out: Path, number: int, count: int) -> Path:
@@ -38,6 +39,7 @@ def write(staging: Path, ids: Array, tiling: Tiling, entries: dict[Identity, Flo
     for identity, values in entries.items():
         np.save(staging / _file_of(identity.name), values)
     return {
+        "format": _FORMAT,
         "order": tiling.order,
         "ids_checksum": matrices.checksum(np.fromfile(staging / IDS, np.uint8)),
         "terms": [vars(identity) for identity in entries],
@@ -59,17 +61,17 @@ class Part:
     @classmethod
     def read(cls, path: Path) -> Self:
         summary = folder.read_summary(path) or {}
-        if summary.get("version", __version__) != __version__:
-            raise InputError(f"{path} is from genomerit {summary['version']}, not {__version__}. Run that part again.")
         try:
             own, (number, count) = summary["part"], summary["options"]["part"]
+            if own.get("format", 1) > _FORMAT:
+                raise InputError(f"{path} is from genomerit {summary['version']}, and this is {__version__}. Upgrade.")
             listing = np.fromfile(path / IDS, np.uint8)
             if matrices.checksum(listing) != own["ids_checksum"]:
                 raise _damaged(path / IDS)
             ids, terms = listing.tobytes().decode().split("\n")[:-1], [Identity(**term) for term in own["terms"]]
             checksums = {term.name: own["checksums"][term.name] for term in terms}
             return cls(path, summary, number, count, Tiling(len(ids), own["order"]), ids, terms, checksums)
-        except (KeyError, TypeError, OSError):
+        except (AttributeError, KeyError, TypeError, OSError):
             raise _damaged(path) from None
 
     def paste(self, term: str, whole: Floats) -> None:
