@@ -11,8 +11,8 @@ import numpy as np
 import pandas as pd
 
 from benchmarks import harness, herds
-from genomerit.compute.coded import CodedMatrix
-from genomerit.compute.features import chunk_product
+from genomerit.compute.features.base import chunk_product
+from genomerit.compute.features.coded import CodedMatrix
 from genomerit.compute.packed import Packed
 
 JOBS = {

@@ -4,7 +4,7 @@ import numpy as np
 
 import genomerit as gm
 from benchmarks import harness
-from genomerit.compute import dense
+from genomerit.compute.linear import dense
 from genomerit.compute.packed import LOW_BITS, PER_WORD, Packed
 from genomerit.data.markers import marker_table
 from genomerit.terms.coding import CodingSettings

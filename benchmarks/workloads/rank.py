@@ -8,7 +8,7 @@ import pandas as pd
 
 import genomerit as gm
 from benchmarks import harness
-from genomerit.formats.tables import write_table
+from genomerit.formats.tabular.tables import write_table
 
 _MOST_WORKBOOK_ROWS = 100_000
 

@@ -6,7 +6,7 @@ import pytest
 from llvmlite import binding, ir
 from numpy.testing import assert_array_equal
 
-from genomerit.compute import byte_tables, simd
+from genomerit.compute.compiling import byte_tables, simd
 
 
 def by_the_manual(builder, name, result, arguments):

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
-from genomerit.compute import dense, triangles
+from genomerit.compute.linear import dense, triangles
 
 PRECISIONS = [(np.float64, 1e-11), (np.float32, 1e-3)]
 

@@ -13,9 +13,10 @@ from numpy.testing import assert_allclose
 from pandas.testing import assert_frame_equal
 
 import genomerit as gm
-from genomerit.compute import covariance, lookup
 from genomerit.compute.device import gpu
 from genomerit.compute.device.base import Device
+from genomerit.compute.features import lookup
+from genomerit.compute.linear import covariance
 
 
 def to_numpy(array):

@@ -9,12 +9,13 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
-from genomerit.compute import coded, executor, products
+from genomerit.compute import executor
 from genomerit.compute.arrays import offsets_of
-from genomerit.compute.coded import CentredCounts, CodedMatrix
-from genomerit.compute.features import gram_product
-from genomerit.compute.floating import FloatMatrix
-from genomerit.compute.labelled import LabelMatrix
+from genomerit.compute.features import coded, products
+from genomerit.compute.features.base import gram_product
+from genomerit.compute.features.coded import CentredCounts, CodedMatrix
+from genomerit.compute.features.floating import FloatMatrix
+from genomerit.compute.features.labelled import LabelMatrix
 from genomerit.compute.packed import Packed
 
 SIZES = [(1, 1), (2, 15), (15, 16), (17, 63), (63, 64), (64, 65), (65, 129), (257, 300), (9, 16500)]

@@ -9,14 +9,15 @@ from numba.extending import is_jitted
 
 import genomerit
 from genomerit import progress
-from genomerit.compute import jit
+from genomerit.compute.compiling import jit
 
 SCRIPT = """
 import logging, sys
 import numba, numpy as np
 from numba.core.runtime import rtsys
 from genomerit import progress
-from genomerit.compute import executor, jit
+from genomerit.compute import executor
+from genomerit.compute.compiling import jit
 
 @jit.kernel
 def double(x):
@@ -79,5 +80,5 @@ def test_kernels_call_only_code_whose_change_recompiles_them():
             homes |= {own.__name__ for own in used if inspect.ismodule(own)}
             strays |= {(caller.__module__, own) for own in homes - {caller.__module__} if own.startswith("genomerit")}
     shared = {f"genomerit.compute.{own.removesuffix('.py')}" for own in jit._SHARED}
-    assert "genomerit.compute.simd" in {home for _, home in strays}
+    assert "genomerit.compute.compiling.simd" in {home for _, home in strays}
     assert not {own for own in strays if own[1] not in shared}

@@ -4,7 +4,8 @@ from numba import njit
 from numpy.testing import assert_allclose
 from scipy import stats
 
-from genomerit.compute import elementary, variates
+from genomerit.compute import variates
+from genomerit.compute.compiling import elementary
 
 FALSE_ALARM = 1e-3
 SMALL = np.geomspace(1e-12, 0.9, 500)

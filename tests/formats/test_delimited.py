@@ -3,7 +3,7 @@ import pandas as pd
 
 from genomerit.compute import executor
 from genomerit.compute.repeats import factorized
-from genomerit.formats import delimited, tables
+from genomerit.formats.tabular import delimited, tables
 
 
 def test_numbers_are_spelt_as_python_spells_them():

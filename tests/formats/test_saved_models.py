@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 
 import genomerit as gm
-from genomerit.formats.model_file import FORMAT_VERSION
+from genomerit.formats.saved.model_file import FORMAT_VERSION
 
 SAVED = Path(__file__).parent / "saved"
 

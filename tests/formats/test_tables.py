@@ -7,9 +7,9 @@ import pytest
 from numpy.testing import assert_array_equal
 
 from genomerit import InputError
-from genomerit.formats import layout
-from genomerit.formats.spreadsheet_text import restore
-from genomerit.formats.tables import read_table, read_written_table, write_table
+from genomerit.formats.tabular import layout
+from genomerit.formats.tabular.spreadsheet_text import restore
+from genomerit.formats.tabular.tables import read_table, read_written_table, write_table
 
 CLEAN = "id,herd,milk\n007,Søndergård,31.5\n7,Björkö,NA\n1E3,Søndergård,28\n"
 

@@ -1,6 +1,6 @@
 import pytest
 
-from genomerit.reml import cholesky
+from genomerit.reml.dense import cholesky
 
 
 @pytest.fixture(params=[1e-6, 1e-4], ids=["float64", "float32"])

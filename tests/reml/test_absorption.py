@@ -12,12 +12,13 @@ from scipy import sparse
 from written_out import Twin, drawn, fitted, kernel, problem, some_of, trials
 
 import genomerit as gm
-from genomerit.compute import absorption, covariance
-from genomerit.compute.absorption import Levels, absorbable
+from genomerit.compute.linear import absorption, covariance
+from genomerit.compute.linear.absorption import Levels, absorbable
 from genomerit.model.problem import RandomEffect
-from genomerit.reml import cholesky, downdate, estimator, folds, routes, whitened
+from genomerit.reml import estimator
+from genomerit.reml.dense import cholesky, downdate, folds, routes, whitened
+from genomerit.reml.dense.rotated import RotatedBackend
 from genomerit.reml.iterative import backend, low_rank, room
-from genomerit.reml.rotated import RotatedBackend
 from genomerit.reml.standardise import shape_of, standardised
 from genomerit.terms.fixed import FixedCoding, Predictors
 from genomerit.terms.term import GroupTerm

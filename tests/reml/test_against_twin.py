@@ -10,7 +10,7 @@ import twins
 from numpy.testing import assert_allclose
 
 import genomerit as gm
-from genomerit.reml import cholesky
+from genomerit.reml.dense import cholesky
 from genomerit.terms.term import GenomicTerm
 
 TERMS = ("additive", "dominance", "haplotype")

@@ -6,7 +6,7 @@ from numpy.testing import assert_allclose
 from pedigrees import random_pedigree, selfed_lines, single_step
 from scipy import linalg, sparse
 
-from genomerit.compute.sparse_factor import Analysis, SparseFactor
+from genomerit.compute.linear.sparse_factor import Analysis, SparseFactor
 from genomerit.data.pedigree import Pedigree
 from genomerit.model.problem import Environments, Problem, RandomEffect
 from genomerit.reml import estimator

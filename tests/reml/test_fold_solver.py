@@ -7,7 +7,7 @@ import samples
 from numpy.testing import assert_allclose
 
 import genomerit as gm
-from genomerit.reml import anchored, cholesky, downdate, folds
+from genomerit.reml.dense import anchored, cholesky, downdate, folds
 
 THREE_TERMS = {"terms": "additive,dominance,haplotype", "blocks": "4snp"}
 

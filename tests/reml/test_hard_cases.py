@@ -7,7 +7,7 @@ import twins
 from numpy.testing import assert_allclose
 
 import genomerit as gm
-from genomerit.reml import cholesky
+from genomerit.reml.dense import cholesky
 
 MODEL = {"trait": "y", "factor": "sex", "terms": "additive,dominance"}
 

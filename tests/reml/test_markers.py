@@ -8,10 +8,10 @@ from numpy.testing import assert_allclose
 from pandas.testing import assert_frame_equal
 
 import genomerit as gm
-from genomerit.compute import transposed
-from genomerit.compute.coded import CentredCounts
+from genomerit.compute.features import transposed
+from genomerit.compute.features.coded import CentredCounts
 from genomerit.compute.packed import Packed
-from genomerit.reml import markers
+from genomerit.reml.markers import backend as markers
 from genomerit.tasks.solving import plan
 from genomerit.terms.term import GenomicTerm
 

@@ -10,7 +10,8 @@ from scipy import sparse
 
 import genomerit as gm
 from genomerit.model.problem import Problem, RandomEffect
-from genomerit.reml import cholesky, estimator
+from genomerit.reml import estimator
+from genomerit.reml.dense import cholesky
 from genomerit.reml.likelihood import evaluate
 from genomerit.reml.standardise import standardised
 from genomerit.terms.term import GenomicTerm

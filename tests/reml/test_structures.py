@@ -11,8 +11,9 @@ from written_out import Twin, drawn, fitted, kernel, problem, some_of, trials
 
 import genomerit as gm
 from genomerit.model.problem import Environments, RandomEffect, within
-from genomerit.reml import cholesky, environments, estimator, routes
-from genomerit.reml.rotated import RotatedBackend
+from genomerit.reml import estimator
+from genomerit.reml.dense import cholesky, environments, routes
+from genomerit.reml.dense.rotated import RotatedBackend
 from genomerit.reml.standardise import standardised
 from genomerit.terms.kernel import GivenTerm
 from genomerit.terms.term import GroupTerm

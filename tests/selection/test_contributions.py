@@ -8,10 +8,10 @@ import numpy as np
 import pytest
 from scipy import optimize, sparse
 
-from genomerit.selection.contributions import Pool, optimum_contributions
-from genomerit.selection.mating_list import whole_matings, within_rules
-from genomerit.selection.pairing import PairRules, best_pairs
-from genomerit.selection.seating import shares_of, uses_of
+from genomerit.selection.mating.contributions import Pool, optimum_contributions
+from genomerit.selection.mating.mating_list import whole_matings, within_rules
+from genomerit.selection.mating.pairing import PairRules, best_pairs
+from genomerit.selection.mating.seating import shares_of, uses_of
 
 
 def random_pool(seed, size, matings, sexes=True, markers=40, limited=False):
@@ -209,8 +209,8 @@ def test_a_search_among_the_likeliest_moves_alone_gains_as_much(monkeypatch):
     pool = random_pool(6, 300, 80, markers=300, limited=True)
     optimum = optimum_contributions(pool, 0.005)
     whole = shares_of(pool, whole_matings(pool, optimum))
-    monkeypatch.setattr("genomerit.selection.whole_numbers._MOST_GIVERS", 30)
-    monkeypatch.setattr("genomerit.selection.whole_numbers._MOST_MOVES", 900)
+    monkeypatch.setattr("genomerit.selection.mating.whole_numbers._MOST_GIVERS", 30)
+    monkeypatch.setattr("genomerit.selection.mating.whole_numbers._MOST_MOVES", 900)
     thinned = shares_of(pool, whole_matings(pool, optimum))
     assert rate_of(pool, thinned) <= 0.005 + 1e-11
     assert pool.merit @ thinned == pytest.approx(pool.merit @ whole, rel=2e-3)

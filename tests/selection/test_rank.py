@@ -9,7 +9,7 @@ import samples
 from numpy.testing import assert_allclose
 
 import genomerit as gm
-from genomerit.formats import spreadsheet
+from genomerit.formats.tabular import spreadsheet
 
 SIZE, OLD = 60, 45
 IDS = np.array(["007", "=1+1", "<r>x</r>", "http://a.b", *(f"cow{i}" for i in range(4, SIZE))], object)

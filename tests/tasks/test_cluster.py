@@ -22,8 +22,8 @@ from genomerit.compute import executor, packed
 from genomerit.compute.cluster import local, parcels
 from genomerit.compute.cluster.connect import connected
 from genomerit.compute.cluster.dispatch import Dispatcher
-from genomerit.compute.coded import CodedMatrix
-from genomerit.compute.features import gram_product
+from genomerit.compute.features.base import gram_product
+from genomerit.compute.features.coded import CodedMatrix
 
 CHAINS = {"trait": "y", "method": "bayes-cpi", "chains": 3, "max_iterations": 400, "quiet": True}
 
@@ -230,7 +230,7 @@ SCRIPT = """
 import json, sys
 import numpy as np, psutil
 import genomerit as gm
-from genomerit.compute import tiles
+from genomerit.compute.features import tiles
 
 genotypes = gm.Genotypes.from_array(np.random.default_rng(0).integers(0, 3, (40, 50)))
 here, seen, paste = np.asarray(gm.relationship(genotypes)), {}, tiles.Tiling.paste

@@ -10,9 +10,9 @@ from numpy.testing import assert_allclose
 
 import genomerit as gm
 from genomerit.compute import resources
-from genomerit.formats import tables
 from genomerit.formats.genotypes.bed import write_bed
 from genomerit.formats.genotypes.vcf import write_vcf
+from genomerit.formats.tabular import tables
 
 FIT = ("fit", "herd.vcf.gz", "records.csv", "--trait", "y")
 COLUMNS = {

@@ -7,8 +7,8 @@ import samples
 from numpy.testing import assert_allclose, assert_array_equal
 
 import genomerit as gm
-from genomerit.compute import coded
-from genomerit.compute.tiles import Tiling
+from genomerit.compute.features import coded
+from genomerit.compute.features.tiles import Tiling
 
 TERMS = {"terms": ["additive", "dominance", "haplotype", "epistasis-ad", "gaussian"], "blocks": "4snp"}
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
-from genomerit.compute import aliasing
+from genomerit.compute.linear import aliasing
 from genomerit.model.least_squares import LeastSquares
 from genomerit.terms.fixed import FixedCoding, Predictors
 

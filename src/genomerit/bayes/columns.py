@@ -11,11 +11,11 @@ import numpy as np
 from genomerit.bayes.passes import dot
 from genomerit.compute import executor, sweep
 from genomerit.compute.arrays import Array, Floats, Indexes, Mask, aligned_zeros, offsets_of, sums_at
-from genomerit.compute.coded import CodedMatrix
-from genomerit.compute.features import Features
-from genomerit.compute.floating import FloatMatrix
-from genomerit.compute.jit import kernel
-from genomerit.compute.labelled import UNKNOWN, LabelMatrix, sum_by_label
+from genomerit.compute.compiling.jit import kernel
+from genomerit.compute.features.base import Features
+from genomerit.compute.features.coded import CodedMatrix
+from genomerit.compute.features.floating import FloatMatrix
+from genomerit.compute.features.labelled import UNKNOWN, LabelMatrix, sum_by_label
 from genomerit.compute.packed import MISSING, Packed
 from genomerit.compute.sweep import GROUP, Columns, Draws, FloatColumns, ListedColumns, PackedColumns, Workspace
 

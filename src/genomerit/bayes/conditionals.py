@@ -10,8 +10,8 @@ from typing import NamedTuple
 import numpy as np
 
 from genomerit.compute.arrays import Array
-from genomerit.compute.elementary import HALF, ONE, expm1, exponential, f32, log, log1p
-from genomerit.compute.jit import helper, kernel, summing_kernel
+from genomerit.compute.compiling.elementary import HALF, ONE, expm1, exponential, f32, log, log1p
+from genomerit.compute.compiling.jit import helper, kernel, summing_kernel
 
 _STRONG = f32(30)  # a log Bayes factor
 

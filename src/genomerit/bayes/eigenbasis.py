@@ -12,8 +12,9 @@ import numpy as np
 from scipy import linalg
 
 from genomerit.bayes.columns import Regressors
-from genomerit.compute import dense, executor
+from genomerit.compute import executor
 from genomerit.compute.arrays import Floats, Indexes
+from genomerit.compute.linear import dense
 from genomerit.errors import InputError
 from genomerit.terms.term import Term
 

@@ -4,7 +4,7 @@ import numpy as np
 from scipy import sparse
 
 from genomerit.compute.arrays import Floats
-from genomerit.compute.jit import summing_kernel
+from genomerit.compute.compiling.jit import summing_kernel
 from genomerit.model.least_squares import LeastSquares
 
 _FEW_COLUMNS, _FEW_CELLS = 4, 30_000  # within either, dense passes are quicker than sparse products

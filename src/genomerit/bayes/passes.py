@@ -3,7 +3,7 @@
 import numpy as np
 
 from genomerit.compute.arrays import Array, Floats, Indexes
-from genomerit.compute.jit import kernel, summing_kernel
+from genomerit.compute.compiling.jit import kernel, summing_kernel
 
 
 @summing_kernel

@@ -17,7 +17,7 @@ import numpy as np
 from genomerit.bayes.conditionals import Mixture
 from genomerit.bayes.term_state import SampledTerm, TermState
 from genomerit.compute.arrays import Floats
-from genomerit.compute.jit import helper, kernel
+from genomerit.compute.compiling.jit import helper, kernel
 
 _BOLDNESS = 1.1  # in SDs of the log of the product
 _PRIOR_INFORMATION = 0.4

@@ -6,8 +6,8 @@ from typing import Protocol
 import numpy as np
 
 from genomerit.compute.arrays import Array
-from genomerit.compute.elementary import HALF, exponential, f32, log1p
-from genomerit.compute.jit import kernel
+from genomerit.compute.compiling.elementary import HALF, exponential, f32, log1p
+from genomerit.compute.compiling.jit import kernel
 from genomerit.compute.variates import Supply
 
 _LEAST_FACTOR = f32(1e-12)

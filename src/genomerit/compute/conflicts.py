@@ -8,8 +8,8 @@ import numpy as np
 
 from genomerit.compute import executor
 from genomerit.compute.arrays import Array, Floats, Indexes, Mask
-from genomerit.compute.elementary import bit_count
-from genomerit.compute.jit import inline, kernel
+from genomerit.compute.compiling.elementary import bit_count
+from genomerit.compute.compiling.jit import inline, kernel
 from genomerit.compute.packed import LOW_BITS, Packed
 
 PAIR_COUNTS = ("conflicts", "shared", "child_hets", "parent_hets", "both_hets", "peak", "peak_shared")

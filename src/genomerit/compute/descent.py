@@ -4,9 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from genomerit.compute import simd
 from genomerit.compute.arrays import Array, Floats, Indexes, aligned_zeros
-from genomerit.compute.jit import helper, kernel
+from genomerit.compute.compiling import simd
+from genomerit.compute.compiling.jit import helper, kernel
 
 _SIRES_A_PASS = 16
 _VISITS_A_MATE = 60  # a pass with a mate for so many of the core takes it all, sooner than search it

@@ -14,7 +14,7 @@ import numpy as np
 
 from genomerit.compute import executor
 from genomerit.compute.arrays import Array, Indexes, Mask
-from genomerit.compute.jit import kernel
+from genomerit.compute.compiling.jit import kernel
 
 PER_WORD = 16
 MISSING = 3

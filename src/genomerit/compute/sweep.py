@@ -14,10 +14,10 @@ import numpy as np
 from numba import extending
 
 from genomerit.compute.arrays import Array, aligned_zeros
-from genomerit.compute.byte_tables import add_every_pair, look_up, store_table
-from genomerit.compute.elementary import HALF, ONE, f32
-from genomerit.compute.jit import HELPER_OPTIONS, fused_kernel, helper, inline, kernel, summing_kernel
-from genomerit.compute.simd import (
+from genomerit.compute.compiling.byte_tables import add_every_pair, look_up, store_table
+from genomerit.compute.compiling.elementary import HALF, ONE, f32
+from genomerit.compute.compiling.jit import HELPER_OPTIONS, fused_kernel, helper, inline, kernel, summing_kernel
+from genomerit.compute.compiling.simd import (
     accumulate,
     keep_largest,
     largest_lane,

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from genomerit.compute.arrays import Array, Floats
-from genomerit.compute.elementary import HALF, ONE, exponential, f32, log1p, sine
-from genomerit.compute.jit import helper, kernel
+from genomerit.compute.compiling.elementary import HALF, ONE, exponential, f32, log1p, sine
+from genomerit.compute.compiling.jit import helper, kernel
 
 _QUARTER_TURN = f32(np.pi / 2)
 _BATCH, _MOST_VECTORS = 1 << 14, 25

@@ -7,7 +7,7 @@ import numpy as np
 
 from genomerit.compute import executor
 from genomerit.compute.arrays import Array
-from genomerit.compute.jit import kernel
+from genomerit.compute.compiling.jit import kernel
 from genomerit.compute.packed import LOW_BITS, MISSING, PER_WORD, Packed, word_count
 from genomerit.compute.resources import require_memory
 from genomerit.data import dosages as amounts

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from genomerit.compute.arrays import Array, Floats
-from genomerit.compute.jit import kernel
+from genomerit.compute.compiling.jit import kernel
 from genomerit.compute.packed import MISSING
 
 _STEPS: dict[np.dtype[np.generic], int] = {np.dtype(np.uint8): 1, np.dtype(np.uint16): 10_000, np.dtype(np.float32): 1}

@@ -8,8 +8,8 @@ import numpy as np
 
 from genomerit.compute import executor
 from genomerit.compute.arrays import Array, Floats, Indexes, Mask, ratio
-from genomerit.compute.elementary import bit_count
-from genomerit.compute.jit import helper, kernel
+from genomerit.compute.compiling.elementary import bit_count
+from genomerit.compute.compiling.jit import helper, kernel
 from genomerit.compute.packed import LOW_BITS, Packed
 from genomerit.data.gaps import gap_bits
 from genomerit.data.genotypes import Genotypes

@@ -7,7 +7,7 @@ import numpy as np
 from genomerit import progress
 from genomerit.compute import executor
 from genomerit.compute.arrays import Array, Floats, Indexes, Mask
-from genomerit.compute.jit import kernel
+from genomerit.compute.compiling.jit import kernel
 from genomerit.compute.packed import LOW_BITS, MISSING, PER_WORD, Packed
 from genomerit.data.blocks import Blocks
 from genomerit.data.dosages import encoded

@@ -12,8 +12,8 @@ import pandas as pd
 from genomerit import progress
 from genomerit.compute import executor
 from genomerit.compute.arrays import Array, Indexes, offsets_of
-from genomerit.compute.jit import inline, kernel
-from genomerit.compute.labelled import UNKNOWN
+from genomerit.compute.compiling.jit import inline, kernel
+from genomerit.compute.features.labelled import UNKNOWN
 from genomerit.compute.packed import MISSING, PER_WORD, Packed
 from genomerit.data.blocks import Blocks
 from genomerit.data.genotypes import Genotypes

@@ -4,7 +4,7 @@ import numpy as np
 
 from genomerit.compute import executor
 from genomerit.compute.arrays import Array, Floats
-from genomerit.compute.jit import kernel
+from genomerit.compute.compiling.jit import kernel
 
 _TIE = 1 + 1e-9
 _NEGLIGIBLE = 1e-13

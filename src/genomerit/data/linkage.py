@@ -4,8 +4,8 @@ import numpy as np
 
 from genomerit.compute import executor
 from genomerit.compute.arrays import Array, Floats, Indexes
-from genomerit.compute.elementary import bit_count
-from genomerit.compute.jit import helper, kernel
+from genomerit.compute.compiling.elementary import bit_count
+from genomerit.compute.compiling.jit import helper, kernel
 from genomerit.compute.packed import MISSING, Packed
 
 _MARKERS_A_PIECE = 1024

@@ -4,7 +4,7 @@ import numpy as np
 
 from genomerit.compute import executor
 from genomerit.compute.arrays import Array, Mask
-from genomerit.compute.jit import inline, kernel
+from genomerit.compute.compiling.jit import inline, kernel
 from genomerit.compute.packed import Packed
 
 

@@ -14,8 +14,9 @@ import chardet
 from isal import igzip, isal_zlib
 
 from genomerit.errors import InputError, how_to_install
-from genomerit.formats import bgzf, workbook
+from genomerit.formats import bgzf
 from genomerit.formats.folder import partial_path
+from genomerit.formats.tabular import workbook
 
 _GZIP = b"\x1f\x8b"
 _WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")

@@ -8,8 +8,8 @@ import pandas as pd
 
 from genomerit.errors import InputError, some
 from genomerit.formats.genotypes.maps import roles_of
-from genomerit.formats.layout import squeezed
-from genomerit.formats.tables import read_table
+from genomerit.formats.tabular.layout import squeezed
+from genomerit.formats.tabular.tables import read_table
 
 _CENTIMORGANS = ("cm", "centimorgan", "centimorgans", "positioncm", "poscm", "cmposition", "mapcm", "geneticposition")
 _PLINK = ["chromosome", "marker", "cM"]

@@ -11,8 +11,9 @@ from genomerit.data.pedigree_columns import headed, pedigree_rows
 from genomerit.data.pedigree_rows import PedigreeRows
 from genomerit.data.table import Table
 from genomerit.errors import InputError
-from genomerit.formats import files, layout
-from genomerit.formats.tables import read_table
+from genomerit.formats import files
+from genomerit.formats.tabular import layout
+from genomerit.formats.tabular.tables import read_table
 
 _TOP_ROWS = 200
 _FAM = ["family", "id", "sire", "dam", "sex"]

@@ -9,8 +9,8 @@ import pandas as pd
 from genomerit.data.blocks import ByRegions
 from genomerit.errors import InputError
 from genomerit.formats import files, genes
-from genomerit.formats.spreadsheet_text import restore
-from genomerit.formats.tables import read_table
+from genomerit.formats.tabular.spreadsheet_text import restore
+from genomerit.formats.tabular.tables import read_table
 
 _RANGE = re.compile(r"(?P<chromosome>\S+?):(?P<start>\d[\d,]{0,30})\D(?P<end>\d[\d,]{0,30})(?:\s+(?P<name>\S.*))?")
 _BED = re.compile(

@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from genomerit.compute.aliasing import factored
 from genomerit.compute.arrays import Floats
+from genomerit.compute.linear.aliasing import factored
 
 _FEW_COLUMNS = 8
 

@@ -12,9 +12,9 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
-from genomerit.compute import dense
-from genomerit.compute.absorption import Levels
 from genomerit.compute.arrays import Floats, Indexes, offsets_of, sums_at
+from genomerit.compute.linear import dense
+from genomerit.compute.linear.absorption import Levels
 from genomerit.reml.fixed_part import Basis
 
 _ROUNDING = 1e-14  # of a sum of squares

@@ -2,8 +2,9 @@
 
 import numpy as np
 
-from genomerit.compute import dense, executor
+from genomerit.compute import executor
 from genomerit.compute.arrays import Floats, Mask
+from genomerit.compute.linear import dense
 from genomerit.reml.system import System
 
 _CONFOUNDED = 1e-9

@@ -8,17 +8,18 @@ import numpy as np
 from scipy import sparse
 
 from genomerit import progress
-from genomerit.compute import dense, executor
+from genomerit.compute import executor
 from genomerit.compute.arrays import Floats, Mask, offsets_of, ratio
+from genomerit.compute.linear import dense
 from genomerit.errors import InputError, some
 from genomerit.model.estimate import Estimate, Joint, squared_shares
 from genomerit.model.problem import Problem
 from genomerit.reml.backend import Backend, Solver
+from genomerit.reml.dense.routes import direct, direct_for_each
 from genomerit.reml.diagnosis import diagnose, labels
 from genomerit.reml.likelihood import Point, evaluate
 from genomerit.reml.optimise import Optimum, maximise
 from genomerit.reml.reliability import Reliabilities, reliabilities
-from genomerit.reml.routes import direct, direct_for_each
 from genomerit.reml.variance_table import VarianceTable
 
 MAX_ITERATIONS = 100

@@ -7,9 +7,9 @@ from typing import Self
 import numpy as np
 from scipy import sparse
 
-from genomerit.compute import dense
-from genomerit.compute.absorption import Levels, absorbable
 from genomerit.compute.arrays import Floats, Indexes, offsets_of
+from genomerit.compute.linear import dense
+from genomerit.compute.linear.absorption import Levels, absorbable
 from genomerit.errors import InputError
 from genomerit.model.least_squares import LeastSquares
 

@@ -11,8 +11,8 @@ from typing import Self
 import numpy as np
 from scipy import sparse
 
-from genomerit.compute.absorption import Levels
 from genomerit.compute.arrays import Array, Floats, Indexes, offsets_of
+from genomerit.compute.linear.absorption import Levels
 from genomerit.model.problem import Problem
 from genomerit.reml.condensing import Rows, Shape, cells_of, condensed_run, runs_of, with_released
 from genomerit.reml.fixed_part import Basis

@@ -5,8 +5,8 @@ from typing import Self
 
 import numpy as np
 
-from genomerit.compute import dense
 from genomerit.compute.arrays import Floats
+from genomerit.compute.linear import dense
 from genomerit.reml.backend import Backend
 from genomerit.reml.system import System
 

@@ -11,8 +11,8 @@ from scipy import linalg
 
 from genomerit.compute.arrays import Floats, Indexes, ratio
 from genomerit.model.problem import BREEDING_VALUE, Problem
-from genomerit.reml import environments
 from genomerit.reml.backend import Backend
+from genomerit.reml.dense import environments
 
 
 @dataclass(frozen=True, eq=False)

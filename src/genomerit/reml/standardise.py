@@ -12,8 +12,8 @@ from typing import Literal
 import numpy as np
 from scipy import sparse
 
-from genomerit.compute.absorption import Levels
 from genomerit.compute.arrays import Floats, Indexes, offsets_of
+from genomerit.compute.linear.absorption import Levels
 from genomerit.errors import InputError, some
 from genomerit.model.problem import RESIDUAL, Problem, RandomEffect
 from genomerit.reml.condensing import Rows, Shape, cheapest_shape, condensed, runs_of

@@ -9,8 +9,8 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse import csgraph
 
-from genomerit.compute import dense
 from genomerit.compute.arrays import Floats, Indexes
+from genomerit.compute.linear import dense
 from genomerit.terms.term import GroupTerm, Term
 
 _MANY_SLOTS, _NARROW_ROWS = 16, 256

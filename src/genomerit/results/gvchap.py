@@ -6,8 +6,8 @@ import numpy as np
 import pandas as pd
 from scipy import linalg, sparse
 
-from genomerit.compute.aliasing import aliasing, factored
 from genomerit.compute.arrays import Array, Floats, Indexes, offsets_of, ratio
+from genomerit.compute.linear.aliasing import aliasing, factored
 from genomerit.data.blocks import Blocks
 from genomerit.model.estimate import Estimate
 from genomerit.model.problem import RESIDUAL, TOTAL, Problem

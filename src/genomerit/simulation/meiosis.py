@@ -7,7 +7,7 @@ came from the sire, and the high one the allele from the dam. Transposed, that i
 import numpy as np
 
 from genomerit.compute.arrays import Array, Indexes, offsets_of
-from genomerit.compute.jit import kernel
+from genomerit.compute.compiling.jit import kernel
 from genomerit.compute.packed import LOW_BITS, PER_WORD, Packed
 
 BASES_A_MORGAN = 100_000_000

@@ -12,8 +12,9 @@ from genomerit import progress
 from genomerit.data.genotypes import Genotypes
 from genomerit.data.merging import merge
 from genomerit.errors import InputError, some
-from genomerit.formats import files, matrix_files
+from genomerit.formats import files
 from genomerit.formats.genotypes import registry
+from genomerit.formats.relationships import matrix_files
 from genomerit.tasks.options.base import path
 from genomerit.tasks.options.reading import ConvertOptions
 from genomerit.tasks.outcome import Results

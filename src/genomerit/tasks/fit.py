@@ -8,8 +8,9 @@ import pandas as pd
 
 from genomerit import progress
 from genomerit.errors import InputError
-from genomerit.formats import folder, model_file
-from genomerit.formats.model_checks import read_checked_model
+from genomerit.formats import folder
+from genomerit.formats.saved import model_file
+from genomerit.formats.saved.model_checks import read_checked_model
 from genomerit.model.fitted import FittedModel
 from genomerit.tasks.modelling import columns as model_columns
 from genomerit.tasks.modelling.genetics import Genetics, Sources

@@ -9,7 +9,7 @@ import pandas as pd
 
 from genomerit import progress
 from genomerit.compute.arrays import Indexes
-from genomerit.compute.labelled import LabelMatrix
+from genomerit.compute.features.labelled import LabelMatrix
 from genomerit.compute.resources import usable_cores
 from genomerit.data.blocks import Blocks, cut_blocks
 from genomerit.data.cohort import Cohort
@@ -18,10 +18,11 @@ from genomerit.data.markers import chromosome_key
 from genomerit.data.records import Rows
 from genomerit.data.table import Table
 from genomerit.errors import InputError
-from genomerit.formats import folder, matrices
+from genomerit.formats import folder
 from genomerit.formats.gvchap import block_files, data_files, outputs
 from genomerit.formats.gvchap.data_files import Population
 from genomerit.formats.gvchap.parameters import EPIHAP, OUTPUTS, VARIANCE_KEYS, Parameters, read_parameters
+from genomerit.formats.relationships import matrices
 from genomerit.model.estimate import Estimate
 from genomerit.model.problem import Problem
 from genomerit.reml import estimator as reml

@@ -9,10 +9,10 @@ import pandas as pd
 from genomerit import progress
 from genomerit.compute.arrays import Floats, Indexes, Mask
 from genomerit.errors import InputError
-from genomerit.selection.contributions import SLACK, Optimum, Pool, optimum_contributions
-from genomerit.selection.mating_list import whole_matings, within_rules
-from genomerit.selection.pairing import PairRules, best_pairs
-from genomerit.selection.seating import shares_of, uses_of
+from genomerit.selection.mating.contributions import SLACK, Optimum, Pool, optimum_contributions
+from genomerit.selection.mating.mating_list import whole_matings, within_rules
+from genomerit.selection.mating.pairing import PairRules, best_pairs
+from genomerit.selection.mating.seating import shares_of, uses_of
 from genomerit.tasks.decisions.mating_carriers import Carriers
 from genomerit.tasks.decisions.mating_crosses import Crosses
 from genomerit.tasks.decisions.mating_parents import Parents

@@ -7,7 +7,7 @@ import numpy as np
 from genomerit import progress
 from genomerit.compute.resources import require_memory
 from genomerit.errors import InputError
-from genomerit.formats import matrices, matrix_parts
+from genomerit.formats.relationships import matrices, matrix_parts
 from genomerit.tasks.options.base import alternatives, path
 from genomerit.tasks.options.terms import MergeOptions
 from genomerit.tasks.outcome import PathLike

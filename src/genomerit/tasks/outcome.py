@@ -12,7 +12,8 @@ import pandas as pd
 
 from genomerit import progress
 from genomerit.errors import InputError, did_you_mean
-from genomerit.formats import folder, tables
+from genomerit.formats import folder
+from genomerit.formats.tabular import tables
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

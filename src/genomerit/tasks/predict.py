@@ -15,7 +15,7 @@ from genomerit.data.cohort import Cohort
 from genomerit.data.genotypes import Genotypes
 from genomerit.data.records import Rows
 from genomerit.errors import InputError, some
-from genomerit.formats.model_checks import read_checked_model
+from genomerit.formats.saved.model_checks import read_checked_model
 from genomerit.model.fitted import FittedModel
 from genomerit.model.problem import BREEDING_VALUE, TOTAL
 from genomerit.results import individuals, parameters

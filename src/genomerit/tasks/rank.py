@@ -11,7 +11,7 @@ import pandas as pd
 from genomerit import progress
 from genomerit.compute.arrays import Array
 from genomerit.errors import InputError, some
-from genomerit.formats.spreadsheet import write_workbook
+from genomerit.formats.tabular.spreadsheet import write_workbook
 from genomerit.selection import ranking
 from genomerit.selection.index import Index
 from genomerit.tasks.decisions.evaluations import Evaluations, ResultSource, results_from

@@ -8,14 +8,14 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from genomerit import progress
-from genomerit.compute import tiles
 from genomerit.compute.arrays import Array, Floats, Indexes
+from genomerit.compute.features import tiles
+from genomerit.compute.features.tiles import Tiling
 from genomerit.compute.resources import require_memory
-from genomerit.compute.tiles import Tiling
 from genomerit.errors import InputError, did_you_mean
-from genomerit.formats import matrices, matrix_parts
-from genomerit.formats.matrices import Identity
-from genomerit.formats.matrix_files import Matrix
+from genomerit.formats.relationships import matrices, matrix_parts
+from genomerit.formats.relationships.matrices import Identity
+from genomerit.formats.relationships.matrix_files import Matrix
 from genomerit.tasks.modelling.term_settings import coding_settings
 from genomerit.tasks.options.terms import RelationshipOptions
 from genomerit.tasks.outcome import Results

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, ClassVar, Self
 
-from genomerit.compute.features import Features
+from genomerit.compute.features.base import Features
 from genomerit.data.blocks import Rule
 from genomerit.data.genotypes import Genotypes
 

@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from genomerit.compute.aliasing import aliasing
 from genomerit.compute.arrays import Array, Floats, Mask, offsets_of
+from genomerit.compute.linear.aliasing import aliasing
 from genomerit.data.markers import natural_key
 
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 from genomerit import progress
-from genomerit.compute.features import Features
+from genomerit.compute.features.base import Features
 from genomerit.data.genotypes import Genotypes
 from genomerit.errors import InputError
 from genomerit.terms.coding import Coding, CodingSettings

@@ -12,9 +12,9 @@ import numpy as np
 
 from genomerit import progress
 from genomerit.compute.arrays import Array, Floats, Indexes, Mask, offsets_of, ratio
-from genomerit.compute.features import Features
-from genomerit.compute.jit import kernel
-from genomerit.compute.labelled import REFERENCE, UNKNOWN, LabelMatrix, sum_by_label
+from genomerit.compute.compiling.jit import kernel
+from genomerit.compute.features.base import Features
+from genomerit.compute.features.labelled import REFERENCE, UNKNOWN, LabelMatrix, sum_by_label
 from genomerit.data.blocks import Blocks, cut_blocks
 from genomerit.data.genotypes import Genotypes
 from genomerit.data.haplotypes import Dictionary, label_haplotypes

@@ -7,8 +7,9 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from genomerit import progress
-from genomerit.compute import dense, executor
+from genomerit.compute import executor
 from genomerit.compute.arrays import Array, Floats, Indexes
+from genomerit.compute.linear import dense
 from genomerit.compute.resources import require_memory
 from genomerit.terms.snp import AdditiveCoding, DominanceCoding
 from genomerit.terms.term import GenomicTerm

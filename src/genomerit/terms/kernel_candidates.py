@@ -6,8 +6,8 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from genomerit import progress
-from genomerit.compute import dense
 from genomerit.compute.arrays import Floats, Indexes
+from genomerit.compute.linear import dense
 from genomerit.compute.resources import spare_memory
 from genomerit.data.genotypes import Genotypes
 from genomerit.terms.genomic import KernelCoding, TermCoding, terms_on

@@ -12,10 +12,11 @@ import numpy as np
 from scipy.linalg import blas
 
 from genomerit import progress
-from genomerit.compute import dense, executor
+from genomerit.compute import executor
 from genomerit.compute.arrays import Array, Floats, Indexes
+from genomerit.compute.linear import dense
+from genomerit.compute.linear.sparse_factor import Analysis, SparseFactor
 from genomerit.compute.resources import require_memory, spare_memory
-from genomerit.compute.sparse_factor import Analysis, SparseFactor
 from genomerit.data.pedigree import Pedigree
 from genomerit.errors import InputError, some
 from genomerit.terms.pedigree import PedigreeTerm

@@ -11,9 +11,9 @@ import numpy as np
 
 from genomerit import progress
 from genomerit.compute.arrays import Floats, Mask, ratio
-from genomerit.compute.coded import CentredCounts, CodedMatrix
-from genomerit.compute.features import Features
-from genomerit.compute.floating import FloatMatrix
+from genomerit.compute.features.base import Features
+from genomerit.compute.features.coded import CentredCounts, CodedMatrix
+from genomerit.compute.features.floating import FloatMatrix
 from genomerit.compute.packed import MISSING
 from genomerit.data.genotypes import Genotypes
 from genomerit.data.markers import on_chromosomes

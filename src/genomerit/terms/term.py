@@ -7,9 +7,10 @@ from typing import Protocol, runtime_checkable
 import numpy as np
 
 from genomerit import progress
-from genomerit.compute import dense, tiles
 from genomerit.compute.arrays import Array, Floats, Indexes
-from genomerit.compute.features import Features, gram_product
+from genomerit.compute.features import tiles
+from genomerit.compute.features.base import Features, gram_product
+from genomerit.compute.linear import dense
 from genomerit.compute.resources import require_memory
 
 

@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 
 from genomerit.compute.arrays import Array, Floats, Indexes, sums_at
-from genomerit.compute.covariance import Columns, Pair, Parts, Side
 from genomerit.compute.device.base import Device, Placed
 from genomerit.compute.executor import spans
+from genomerit.compute.linear.covariance import Columns, Pair, Parts, Side
 
 _FALSE_FACTOR = 1e-9  # the relative error in LLᵀ beyond which L is not a factor
 

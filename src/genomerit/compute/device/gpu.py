@@ -6,11 +6,11 @@ from importlib import import_module
 import numpy as np
 
 from genomerit.compute.arrays import Floats
-from genomerit.compute.coded import CodedMatrix
-from genomerit.compute.covariance import Covariance, InPlace, Pair, Parts
 from genomerit.compute.device.base import Device
 from genomerit.compute.device.covariance import OnDevice
 from genomerit.compute.device.gram import coded_gram
+from genomerit.compute.features.coded import CodedMatrix
+from genomerit.compute.linear.covariance import Covariance, InPlace, Pair, Parts
 from genomerit.compute.packed import Packed
 from genomerit.errors import InputError, how_to_install
 

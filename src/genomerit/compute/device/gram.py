@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from genomerit.compute import centring
 from genomerit.compute.arrays import Floats
-from genomerit.compute.coded import CodedMatrix
 from genomerit.compute.device.base import Device
 from genomerit.compute.executor import spans
+from genomerit.compute.features import centring
+from genomerit.compute.features.coded import CodedMatrix
 from genomerit.compute.packed import PER_WORD
 from genomerit.progress import Advance
 

@@ -3,7 +3,7 @@
 import numpy as np
 
 from genomerit.compute.arrays import Array
-from genomerit.compute.jit import helper, inline, kernel
+from genomerit.compute.compiling.jit import helper, inline, kernel
 from genomerit.compute.packed import MISSING
 from genomerit.data.collector import HETEROZYGOUS, UNPHASED
 from genomerit.formats.genotypes.vcf_scanner import BAD_ALLELE, FINE, OTHER_PLOIDY

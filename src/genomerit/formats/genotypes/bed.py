@@ -6,7 +6,7 @@ import numpy as np
 
 from genomerit.compute import executor
 from genomerit.compute.arrays import Array
-from genomerit.compute.jit import inline, kernel
+from genomerit.compute.compiling.jit import inline, kernel
 from genomerit.compute.packed import LOW_BITS, PER_WORD, Packed, word_count
 from genomerit.compute.resources import require_memory
 from genomerit.data.genotypes import Genotypes

@@ -9,7 +9,7 @@ import numpy as np
 
 from genomerit.compute import executor
 from genomerit.compute.arrays import Array, Mask, offsets_of
-from genomerit.compute.jit import kernel
+from genomerit.compute.compiling.jit import kernel
 from genomerit.formats.genotypes.bed import MAGIC
 from genomerit.formats.genotypes.plink_lists import Listing
 

@@ -3,7 +3,7 @@
 import numpy as np
 
 from genomerit.compute.arrays import Array
-from genomerit.compute.jit import inline, kernel
+from genomerit.compute.compiling.jit import inline, kernel
 
 UNREAD = np.inf
 _SPACE, _TAB, _QUOTE, _NEWLINE, _ZERO, _POINT, _COMMA, _PLUS, _MINUS, _E, _COLON = b' \t"\n0.,+-e:'

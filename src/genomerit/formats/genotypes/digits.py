@@ -14,8 +14,9 @@ from genomerit.compute.packed import MISSING
 from genomerit.data.genotypes import Genotypes
 from genomerit.data.markers import by_chromosome, chromosome_key, is_placed, marker_table
 from genomerit.errors import InputError
-from genomerit.formats import files, layout
+from genomerit.formats import files
 from genomerit.formats.genotypes import maps, writing
+from genomerit.formats.tabular import layout
 
 INVALID = 255
 

@@ -13,7 +13,7 @@ import pandas as pd
 from genomerit import progress
 from genomerit.compute import executor
 from genomerit.compute.arrays import Array, Indexes
-from genomerit.compute.jit import kernel
+from genomerit.compute.compiling.jit import kernel
 from genomerit.compute.packed import MISSING, PER_WORD, Packed
 from genomerit.data.collector import Collector
 from genomerit.data.genotypes import Genotypes
@@ -24,7 +24,7 @@ from genomerit.formats.genotypes import letters, maps, table, writing
 from genomerit.formats.genotypes.cell_scanner import scan_columns
 from genomerit.formats.genotypes.grid import Grid
 from genomerit.formats.genotypes.hints import Hints
-from genomerit.formats.layout import squeezed
+from genomerit.formats.tabular.layout import squeezed
 
 CODINGS = ("top", "forward", "plus", "ab", "design")  # Top is first because it is the same on every chip and assembly
 _CHUNK_CHARACTERS = 1 << 20

@@ -11,9 +11,10 @@ from genomerit.compute.packed import MISSING
 from genomerit.data.collector import Collector, in_blocks
 from genomerit.data.genotypes import Genotypes
 from genomerit.errors import InputError, some
-from genomerit.formats import files, tables
+from genomerit.formats import files
 from genomerit.formats.genotypes import digits, maps
 from genomerit.formats.genotypes.hints import NO_HINTS, Hints
+from genomerit.formats.tabular import tables
 
 GENOTYPES, HAPLOTYPES, MAP = "genotypes.txt", "haplotypes.txt", "chromosome.data"
 ANIMALS, MARKERS = "animal_ids.csv", maps.IN_FOLDER

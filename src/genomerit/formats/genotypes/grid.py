@@ -20,8 +20,9 @@ from genomerit.compute.arrays import Array, Mask
 from genomerit.data.collector import block_rows
 from genomerit.data.table import Table
 from genomerit.errors import InputError
-from genomerit.formats import files, layout
+from genomerit.formats import files
 from genomerit.formats.genotypes.cell_scanner import UNREAD, scan_lines
+from genomerit.formats.tabular import layout
 
 _SLOTS = 1 << 16
 

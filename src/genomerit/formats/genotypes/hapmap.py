@@ -15,7 +15,7 @@ from genomerit.errors import InputError
 from genomerit.formats.genotypes import letters, table, writing
 from genomerit.formats.genotypes.grid import Grid
 from genomerit.formats.genotypes.hints import Hints
-from genomerit.formats.layout import squeezed
+from genomerit.formats.tabular.layout import squeezed
 
 _LEAD = "rs# alleles chrom pos strand assembly# center protLSID assayLSID panelLSID QCcode".split()  # noqa: SIM905
 

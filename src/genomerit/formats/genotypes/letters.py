@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from genomerit.compute.arrays import Array, Indexes, Mask
-from genomerit.compute.jit import kernel
+from genomerit.compute.compiling.jit import kernel
 from genomerit.compute.packed import MISSING
 from genomerit.data.collector import Collector
 from genomerit.data.genotypes import Genotypes

@@ -13,8 +13,8 @@ from genomerit.data.genotypes import Genotypes
 from genomerit.data.markers import COLUMNS, completed_alleles, is_numbered, marker_table
 from genomerit.data.table import Table
 from genomerit.errors import InputError, some
-from genomerit.formats import tables
-from genomerit.formats.layout import distinct, squeezed
+from genomerit.formats.tabular import tables
+from genomerit.formats.tabular.layout import distinct, squeezed
 
 _HEADINGS = {
     "marker": "marker|markers|markername|markerid|snp|snps|snpid|snpname|rs|rsid|name|locus|variant|id",

@@ -13,7 +13,7 @@ import pandas as pd
 from genomerit import progress
 from genomerit.compute import executor
 from genomerit.compute.arrays import Array, Indexes, offsets_of
-from genomerit.compute.jit import kernel
+from genomerit.compute.compiling.jit import kernel
 from genomerit.compute.packed import MISSING
 from genomerit.data.collector import BLOCK_CALLS, UNPHASED, Collector
 from genomerit.data.genotypes import Genotypes

@@ -9,7 +9,7 @@ import pandas as pd
 
 from genomerit import progress
 from genomerit.compute.arrays import Array, Indexes, Mask
-from genomerit.compute.jit import kernel
+from genomerit.compute.compiling.jit import kernel
 from genomerit.data.genotypes import Genotypes
 from genomerit.data.markers import marker_table, rows_of
 from genomerit.errors import InputError

@@ -10,10 +10,11 @@ import pandas as pd
 from genomerit.data.genotypes import Genotypes
 from genomerit.data.markers import marker_table
 from genomerit.errors import InputError
-from genomerit.formats import files, layout
+from genomerit.formats import files
 from genomerit.formats.genotypes import counts, letters, maps, plink_lists, writing
 from genomerit.formats.genotypes.grid import Grid, Spelling
 from genomerit.formats.genotypes.hints import Hints
+from genomerit.formats.tabular import layout
 
 _LEAD = ["FID", "IID", "PAT", "MAT", "SEX", "PHENOTYPE"]
 _TPED_LEAD = ["chromosome", "marker", "cM", "position"]

@@ -14,7 +14,7 @@ from genomerit.data.collector import MOST_PLOIDY
 from genomerit.data.genotypes import Genotypes
 from genomerit.data.markers import is_numbered, map_order, marker_table, natural_key, numbered_markers
 from genomerit.errors import InputError, did_you_mean, some
-from genomerit.formats import files, tables
+from genomerit.formats import files
 from genomerit.formats.genotypes import (
     bcf,
     bed,
@@ -31,6 +31,7 @@ from genomerit.formats.genotypes import (
     vcf,
 )
 from genomerit.formats.genotypes.hints import NO_HINTS, Hints
+from genomerit.formats.tabular import tables
 
 _PLOIDIES = range(1, MOST_PLOIDY + 1)
 _BLANKS, _BREAKS = r"\s", r"[\t\r\n]"

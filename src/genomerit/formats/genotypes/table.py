@@ -16,11 +16,11 @@ from genomerit.data.genotypes import Genotypes
 from genomerit.data.markers import marker_table
 from genomerit.data.table import MISSING_WORDS
 from genomerit.errors import InputError
-from genomerit.formats import tables
 from genomerit.formats.genotypes import counts, letters, maps, writing
 from genomerit.formats.genotypes.grid import Grid, Spelling
 from genomerit.formats.genotypes.hints import Hints
-from genomerit.formats.layout import ID_HEADINGS, squeezed
+from genomerit.formats.tabular import tables
+from genomerit.formats.tabular.layout import ID_HEADINGS, squeezed
 
 _ABOUT_INDIVIDUALS = {*ID_HEADINGS, "fid", "family", "pat", "mat", "sire", "dam", "sex", "breed", "population"}
 _ABOUT_MARKERS = {"alleles", "strand", "cm", "distance"}

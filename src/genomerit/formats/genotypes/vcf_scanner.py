@@ -3,7 +3,7 @@
 import numpy as np
 
 from genomerit.compute.arrays import Array
-from genomerit.compute.jit import inline, kernel
+from genomerit.compute.compiling.jit import inline, kernel
 from genomerit.compute.packed import MISSING as MISSING
 from genomerit.data.collector import HETEROZYGOUS, UNPHASED
 

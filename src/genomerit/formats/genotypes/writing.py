@@ -10,7 +10,7 @@ import numpy as np
 
 from genomerit.compute import executor
 from genomerit.compute.arrays import Array, Indexes, offsets_of
-from genomerit.compute.jit import helper, kernel
+from genomerit.compute.compiling.jit import helper, kernel
 from genomerit.compute.packed import MISSING, PER_WORD
 from genomerit.data.collector import BLOCK_CALLS
 from genomerit.data.genotypes import Genotypes

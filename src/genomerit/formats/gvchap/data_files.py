@@ -14,13 +14,14 @@ from genomerit.data.haplotypes import by_first_appearance
 from genomerit.data.markers import marker_table
 from genomerit.data.table import Table
 from genomerit.errors import InputError, some
-from genomerit.formats import files, tables
+from genomerit.formats import files
 from genomerit.formats.genotypes import maps
 from genomerit.formats.genotypes.hints import Hints
 from genomerit.formats.genotypes.registry import FORMATS
 from genomerit.formats.gvchap import haplotype_files
 from genomerit.formats.gvchap.parameters import Counted, Parameters
-from genomerit.formats.spreadsheet_text import restore
+from genomerit.formats.tabular import tables
+from genomerit.formats.tabular.spreadsheet_text import restore
 
 
 @dataclass(frozen=True, eq=False)

@@ -13,10 +13,10 @@ from genomerit.data.genotypes import Genotypes
 from genomerit.data.haplotypes import by_first_appearance, label_haplotypes
 from genomerit.data.markers import by_chromosome
 from genomerit.errors import InputError, some
-from genomerit.formats import tables
 from genomerit.formats.genotypes import gvchap
 from genomerit.formats.gvchap import block_files, haplotype_files
 from genomerit.formats.gvchap.parameters import MISSING_CODE, OUTPUTS, VARIANCE_KEYS
+from genomerit.formats.tabular import tables
 from genomerit.model.problem import RESIDUAL
 from genomerit.terms.fixed import Predictors
 

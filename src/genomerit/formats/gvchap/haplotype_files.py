@@ -13,12 +13,12 @@ import numpy as np
 import pandas as pd
 
 from genomerit.compute.arrays import Array
-from genomerit.compute.labelled import UNKNOWN
+from genomerit.compute.features.labelled import UNKNOWN
 from genomerit.data.table import MISSING_WORDS
 from genomerit.errors import InputError, some
 from genomerit.formats import files
 from genomerit.formats.gvchap.entries import whole_number
-from genomerit.formats.spreadsheet_text import protect, restore
+from genomerit.formats.tabular.spreadsheet_text import protect, restore
 
 PREFIX = "hap_geno_"
 _CELLS_A_PIECE = 1 << 20

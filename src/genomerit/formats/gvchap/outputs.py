@@ -11,7 +11,7 @@ import pandas as pd
 from genomerit.errors import InputError
 from genomerit.formats import files, folder
 from genomerit.formats.gvchap.parameters import EPIHAP, GVCBLUP
-from genomerit.formats.spreadsheet_text import protect
+from genomerit.formats.tabular.spreadsheet_text import protect
 
 _HERITABILITIES = {
     "additive": "Additive heritability",

@@ -10,8 +10,9 @@ from collections.abc import Callable, Iterator
 import numpy as np
 from scipy import sparse
 
-from genomerit.compute import dense, executor
+from genomerit.compute import executor
 from genomerit.compute.arrays import Floats, Indexes, Mask, ratio
+from genomerit.compute.linear import dense
 from genomerit.reml.equations.iteration import iterate
 from genomerit.reml.equations.model import Equations, Weights, block_matrix
 from genomerit.reml.equations.nursing import by_offspring

@@ -8,7 +8,7 @@ from scipy import sparse
 
 from genomerit.compute import executor
 from genomerit.compute.arrays import Floats, Indexes, sums_at
-from genomerit.compute.sparse_factor import Analysis, SparseFactor
+from genomerit.compute.linear.sparse_factor import Analysis, SparseFactor
 from genomerit.reml.equations.model import Equations, Weights
 
 _LARGE_TAIL = 2500

@@ -4,7 +4,7 @@ import numpy as np
 from scipy import sparse
 
 from genomerit.compute.arrays import Floats, Indexes
-from genomerit.compute.sparse_factor import SparseFactor
+from genomerit.compute.linear.sparse_factor import SparseFactor
 from genomerit.errors import InputError
 from genomerit.reml.equations.approximation import approximate_reliabilities
 from genomerit.reml.equations.iteration import iterate

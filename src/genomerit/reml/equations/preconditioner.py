@@ -7,7 +7,7 @@ Only Mendelian variances are used, never their inverses, so inbred lines take no
 import numpy as np
 
 from genomerit.compute.arrays import Floats, Indexes
-from genomerit.compute.jit import kernel
+from genomerit.compute.compiling.jit import kernel
 from genomerit.reml.equations.model import Equations
 
 

@@ -7,8 +7,8 @@ from functools import cached_property
 import numpy as np
 
 from genomerit import progress
+from genomerit.compute.linear.sparse_factor import Analysis
 from genomerit.compute.resources import require_memory, spare_memory
-from genomerit.compute.sparse_factor import Analysis
 from genomerit.errors import some
 from genomerit.model.estimate import Estimate
 from genomerit.model.problem import MATERNAL, Problem

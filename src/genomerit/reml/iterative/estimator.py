@@ -7,8 +7,8 @@ from typing import Any
 from scipy import sparse
 
 from genomerit import progress
-from genomerit.compute import dense
 from genomerit.compute.arrays import Floats, Indexes
+from genomerit.compute.linear import dense
 from genomerit.errors import some
 from genomerit.model.problem import Problem
 from genomerit.reml import estimator as reml

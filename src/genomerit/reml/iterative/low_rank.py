@@ -16,8 +16,9 @@ from typing import Self
 import numpy as np
 from scipy import linalg, sparse
 
-from genomerit.compute import dense, executor
+from genomerit.compute import executor
 from genomerit.compute.arrays import Array, Floats, Indexes
+from genomerit.compute.linear import dense
 from genomerit.reml.iterative import products
 from genomerit.reml.iterative.products import single, times
 from genomerit.reml.iterative.room import Room

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from genomerit.compute import dense
 from genomerit.compute.arrays import Array, Floats
+from genomerit.compute.linear import dense
 from genomerit.reml.structure import Structure
 from genomerit.reml.system import System
 from genomerit.terms.term import GenomicTerm

@@ -11,8 +11,8 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from genomerit.compute import dense
 from genomerit.compute.arrays import Floats, Indexes
+from genomerit.compute.linear import dense
 from genomerit.reml.iterative.products import times
 from genomerit.reml.iterative.subspace import Subspace
 from genomerit.reml.system import System

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 
 from genomerit.compute.arrays import Mask
-from genomerit.compute.coded import CodedMatrix
+from genomerit.compute.features.coded import CodedMatrix
 from genomerit.compute.packed import MISSING
 from genomerit.data.genotypes import Genotypes
 from genomerit.data.row_counts import count_gaps_and_heterozygotes

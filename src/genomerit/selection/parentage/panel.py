@@ -11,7 +11,7 @@ from scipy.special import pdtrc
 from genomerit import progress
 from genomerit.compute import conflicts, executor
 from genomerit.compute.arrays import Array, Floats, Indexes, Mask, ratio, sums_at
-from genomerit.compute.coded import CodedMatrix
+from genomerit.compute.features.coded import CodedMatrix
 from genomerit.compute.packed import MISSING, Packed
 from genomerit.data.genotypes import HETEROZYGOUS, Genotypes
 from genomerit.data.markers import map_order

@@ -17,7 +17,7 @@ from genomerit.data.blocks import Blocks
 from genomerit.data.gaps import LEAST_CALL_SHARE
 from genomerit.data.genotypes import UNPHASED, Genotypes
 from genomerit.data.markers import is_placed
-from genomerit.formats.model_file import TRAINING
+from genomerit.formats.saved.model_file import TRAINING
 from genomerit.model.fitted import FittedModel
 from genomerit.programs import phasing
 from genomerit.programs.beagle import INSTALL, Beagle

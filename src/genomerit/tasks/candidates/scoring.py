@@ -10,7 +10,7 @@ from genomerit.compute.arrays import Floats, Indexes, Mask
 from genomerit.data.cohort import Cohort
 from genomerit.data.genotypes import Genotypes
 from genomerit.errors import InputError
-from genomerit.formats.model_file import TRAINING
+from genomerit.formats.saved.model_file import TRAINING
 from genomerit.model.fitted import FittedModel, Training
 from genomerit.model.layout import unobserved_problems
 from genomerit.model.problem import Problem

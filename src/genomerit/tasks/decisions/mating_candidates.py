@@ -14,8 +14,8 @@ from genomerit.data.pedigree import MALE
 from genomerit.data.pedigree_columns import headed, sexes_in
 from genomerit.data.table import Table
 from genomerit.errors import InputError, some
-from genomerit.formats.layout import ID_HEADINGS, squeezed
-from genomerit.formats.tables import read_table
+from genomerit.formats.tabular.layout import ID_HEADINGS, squeezed
+from genomerit.formats.tabular.tables import read_table
 from genomerit.tasks.options.base import path
 from genomerit.tasks.options.mating import MateOptions
 

@@ -9,12 +9,12 @@ import pandas as pd
 
 from genomerit import progress
 from genomerit.compute.arrays import Floats, Indexes
-from genomerit.compute.labelled import UNKNOWN, LabelMatrix
+from genomerit.compute.features.labelled import UNKNOWN, LabelMatrix
 from genomerit.data.genotypes import HETEROZYGOUS, ON_FIRST, UNPHASED, Genotypes
 from genomerit.data.markers import by_chromosome, is_placed, on_chromosomes
 from genomerit.errors import InputError, some
 from genomerit.formats.genetic_map import read_genetic_map
-from genomerit.selection import progeny
+from genomerit.selection.mating import progeny
 from genomerit.tasks.decisions.mating_parents import Parents
 from genomerit.tasks.options.mating import MateOptions
 from genomerit.tasks.options.preparation import FilterOptions

@@ -15,7 +15,7 @@ from genomerit.data.duplicates import namesakes
 from genomerit.data.genotypes import Genotypes
 from genomerit.data.pedigree import MALE, Pedigree
 from genomerit.errors import InputError, some
-from genomerit.formats.model_file import TRAINING
+from genomerit.formats.saved.model_file import TRAINING
 from genomerit.model.fitted import FittedModel, Training
 from genomerit.model.problem import BREEDING_VALUE, TOTAL
 from genomerit.selection.index import Index

@@ -17,8 +17,8 @@ from genomerit.data.cohort import Cohort
 from genomerit.errors import InputError
 from genomerit.model.problem import PERMANENT, RESIDUAL, Problem
 from genomerit.reml import estimator as reml
-from genomerit.reml import folds as reml_folds
-from genomerit.reml.folds import FoldSolver, SubsetFit
+from genomerit.reml.dense import folds as reml_folds
+from genomerit.reml.dense.folds import FoldSolver, SubsetFit
 from genomerit.reml.reliability import reliabilities
 from genomerit.tasks.folds.model_grid import Model
 from genomerit.tasks.folds.predictions import prediction_of

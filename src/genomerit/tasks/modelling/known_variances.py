@@ -11,7 +11,7 @@ import pandas as pd
 
 from genomerit.compute.arrays import Floats
 from genomerit.errors import InputError, some
-from genomerit.formats.model_checks import read_checked_model
+from genomerit.formats.saved.model_checks import read_checked_model
 from genomerit.model.fitted import FittedModel
 from genomerit.model.problem import RESIDUAL, Problem
 from genomerit.tasks.options.base import names, path

@@ -9,8 +9,8 @@ import pandas as pd
 from genomerit.compute.arrays import Array
 from genomerit.data.table import Table, as_text
 from genomerit.errors import InputError
-from genomerit.formats.layout import ID_HEADINGS, squeezed
-from genomerit.formats.tables import read_table
+from genomerit.formats.tabular.layout import ID_HEADINGS, squeezed
+from genomerit.formats.tabular.tables import read_table
 from genomerit.tasks.options.base import names, path
 
 

@@ -12,7 +12,7 @@ from genomerit.data.table import Table
 from genomerit.errors import InputError
 from genomerit.formats.genotypes.hints import Hints
 from genomerit.formats.genotypes.registry import adjusted, read_genotype_files
-from genomerit.formats.tables import read_table
+from genomerit.formats.tabular.tables import read_table
 from genomerit.tasks.options.base import path
 from genomerit.tasks.options.reading import GenotypeOptions
 from genomerit.tasks.outcome import PathLike

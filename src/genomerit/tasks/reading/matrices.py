@@ -10,13 +10,14 @@ import numpy as np
 import pandas as pd
 
 from genomerit import progress
-from genomerit.compute import dense, executor
+from genomerit.compute import executor
 from genomerit.compute.arrays import Array, Floats
+from genomerit.compute.linear import dense
 from genomerit.compute.resources import require_memory
 from genomerit.data.table import as_text
 from genomerit.errors import InputError, some
-from genomerit.formats.matrix_files import Matrix, checked
-from genomerit.formats.user_matrix import matrix_file, read_user_matrix
+from genomerit.formats.relationships.matrix_files import Matrix, checked
+from genomerit.formats.relationships.user_matrix import matrix_file, read_user_matrix
 from genomerit.tasks.options.base import alternatives, path
 from genomerit.tasks.relationship import Relationships
 from genomerit.terms.kernel import GivenTerm

@@ -16,8 +16,9 @@ from genomerit.bayes.chain import ChainState
 from genomerit.bayes.estimator import Sampler
 from genomerit.bayes.saved_states import from_plain, to_plain
 from genomerit.errors import InputError
-from genomerit.formats import folder, matrices
+from genomerit.formats import folder
 from genomerit.formats.archive import read_archive, write_archive
+from genomerit.formats.relationships import matrices
 from genomerit.model.problem import Problem
 from genomerit.terms.term import GenomicTerm, Term
 from genomerit.version import __version__

@@ -10,7 +10,7 @@ from genomerit.compute import executor
 from genomerit.compute.arrays import Array
 from genomerit.data.cohort import Cohort
 from genomerit.errors import InputError
-from genomerit.formats import matrices
+from genomerit.formats.relationships import matrices
 from genomerit.model.estimate import Estimate
 from genomerit.model.problem import Problem
 from genomerit.tasks.modelling.known_variances import KnownVariances

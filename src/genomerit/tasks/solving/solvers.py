@@ -16,13 +16,15 @@ from genomerit.compute.device.covariance import OnDevice, bytes_needed
 from genomerit.compute.resources import spare_memory
 from genomerit.model.estimate import Estimate
 from genomerit.model.problem import Problem
-from genomerit.reml import backend, markers, routes
+from genomerit.reml import backend
 from genomerit.reml import estimator as reml
-from genomerit.reml.cholesky import CholeskyBackend
+from genomerit.reml.dense import routes
+from genomerit.reml.dense.cholesky import CholeskyBackend
 from genomerit.reml.equations import solver as equations
 from genomerit.reml.iterative import estimator as iterative
 from genomerit.reml.iterative.room import Room
-from genomerit.reml.random_design import is_counted, width_of
+from genomerit.reml.markers import backend as markers
+from genomerit.reml.markers.random_design import is_counted, width_of
 from genomerit.reml.reliability import Reliabilities
 from genomerit.reml.standardise import shape_of
 

@@ -1,0 +1,1 @@
+"""Feature matrices W, which are never stored as floats: their products and their Gram matrices."""

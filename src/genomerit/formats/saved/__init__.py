@@ -1,0 +1,1 @@
+"""The saved model: its files, their checks, and upgrades from earlier formats."""

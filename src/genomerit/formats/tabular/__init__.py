@@ -1,0 +1,1 @@
+"""Tables as delimited text and as workbooks."""

@@ -1,0 +1,75 @@
+"""A backend for a climb that starts near its optimum: exact traces at one point, and probes for the change since.
+
+A probe z gives zᵀPVₖz, whose mean is tr(PVₖ). Its error barely changes between nearby variances, so the errors that
+are known at the anchor are regressed out. What is left is measured, and if it is too large a new anchor is made.
+"""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from genomerit.compute.arrays import Array, Floats, Mask
+from genomerit.reml.dense.cholesky import CholeskyBackend
+from genomerit.reml.dense.downdate import Downdate
+from genomerit.reml.system import System
+
+TOLERANCE = 0.01
+"""Of the probes' error and of the last step, each in standard errors of the variances."""
+
+_PROBES = 96
+
+
+@dataclass(frozen=True, eq=False)
+class Probes:
+    vectors: Floats
+    images: Array
+    """(parameters, rows, probes): Vₖ @ vectors."""
+
+    @classmethod
+    def of(cls, system: System) -> Self:
+        vectors = np.random.default_rng(0).normal(size=(len(system.y), _PROBES))
+        return cls(vectors, system.apply_each(vectors))
+
+    def of_fold(self, training: Mask, gains: Floats) -> Self:
+        """The images keep the held-out rows' share, which has mean zero against the training rows of the vectors."""
+        return type(self)(self.vectors[training], self.images[:, training] * (gains[-1] / gains)[:, None, None])
+
+
+class AnchoredBackend(CholeskyBackend):
+    """With a downdate, the first move must be to its variances, and costs no factorisation."""
+
+    def __init__(self, system: System, probes: Probes, downdate: Downdate | None) -> None:
+        super().__init__(system, large=True)
+        self.tolerance = TOLERANCE
+        self._probes, self._waiting = probes, downdate
+        self._downdate: Downdate | None = None
+        self._anchor_errors: Floats | None = None
+
+    def move_to(self, variances: Floats) -> float | None:
+        self._downdate, self._waiting = self._waiting, None
+        if self._downdate is None:
+            return super().move_to(variances)
+        self.variances = variances
+        return np.inf  # the start's likelihood is not computed, so any first step improves on it
+
+    def project(self, vectors: Floats) -> Floats:
+        return self._downdate.project(vectors) if self._downdate else super().project(vectors)
+
+    def sharpen(self) -> bool:
+        return self._downdate is not None or super().sharpen()
+
+    def traces(self) -> Floats:
+        samples = np.einsum("ip,kip->pk", self.project(self._probes.vectors), self._probes.images)
+        samples += self.system.spare_traces(self.variances)
+        if self._anchor_errors is not None:
+            design = np.column_stack([np.ones(_PROBES), self._anchor_errors])
+            fitted = np.linalg.lstsq(design, samples)[0]
+            # The samples vary as twice the score does, so their covariance turns an error into standard errors.
+            unexplained = np.linalg.lstsq(samples - samples.mean(axis=0), samples - design @ fitted)[0].trace()
+            self.intact = bool(unexplained / _PROBES < TOLERANCE**2)
+            if self.intact:
+                return np.asarray(fitted[0])
+        exact = self._downdate.traces() if self._downdate else super().traces()
+        self._anchor_errors = samples - exact
+        return exact

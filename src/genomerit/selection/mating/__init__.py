@@ -1,0 +1,1 @@
+"""Optimum contributions, and a list of matings that follows them."""
