@@ -79,6 +79,6 @@ def test_kernels_call_only_code_whose_change_recompiles_them():
             homes = {own.__module__ for own in used if is_jitted(own) or type(own).__name__ == "_Intrinsic"}
             homes |= {own.__name__ for own in used if inspect.ismodule(own)}
             strays |= {(caller.__module__, own) for own in homes - {caller.__module__} if own.startswith("genomerit")}
-    shared = {f"genomerit.compute.{own.removesuffix('.py')}" for own in jit._SHARED}
+    shared = {f"genomerit.compute.compiling.{own.removesuffix('.py')}" for own in jit._SHARED}
     assert "genomerit.compute.compiling.simd" in {home for _, home in strays}
     assert not {own for own in strays if own[1] not in shared}
