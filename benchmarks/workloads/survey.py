@@ -11,6 +11,7 @@ import pandas as pd
 
 import genomerit
 from benchmarks import harness, herds, peers
+from genomerit.tasks.options.base import flag_of
 
 SIZES = {
     "tiny": (200, 1000, 0),
@@ -78,11 +79,11 @@ def survey(label, name, job, arguments, scratch):
     inputs, options = {
         "qc": ((job.bed,), {"max_missing": 0.2, "max_sample_missing": 0.2}),
         "fit": model,
-        "predict": ((scratch / "fit", job.bed), {}),
+        "predict": ((scratch / "fit", job.bed), {"reliabilities": False}),  # as plink2 has none
         "validate": model,
     }.get(name, ((job.bed,), {}))
     out = scratch / ("genotypes.vcf.gz" if name == "convert" else name)
-    flags = [part for option, value in options.items() for part in (f"--{option.replace('_', '-')}", value)]
+    flags = [f"--no-{own}" if value is False else f"{flag_of(own)}={value}" for own, value in options.items()]
 
     def afresh(work):
         shutil.rmtree(out) if out.is_dir() else out.unlink(missing_ok=True)
