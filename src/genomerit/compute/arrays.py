@@ -26,6 +26,11 @@ def offsets_of(sizes: Array) -> Indexes:
     return np.concatenate([[0], np.cumsum(sizes)]).astype(np.intp)
 
 
+def places_by_code(codes: Array) -> list[Indexes]:
+    """For each code from 0 to the largest, its places in rising order."""
+    return np.split(np.argsort(codes, kind="stable"), offsets_of(np.bincount(codes))[1:-1])
+
+
 def sums_at(places: Indexes, values: Floats, size: int = 0) -> Floats:
     """The sum of the values at each place from 0 on."""
     return np.asarray(np.bincount(places, values, size), np.float64)

@@ -22,6 +22,11 @@ LOW_BITS = np.uint32(0x55555555)
 _WORDS_A_PIECE = 256
 
 
+def heterozygote_bits(words: Array) -> Array:
+    """The low bit of each code 1."""
+    return np.asarray(words & ~(words >> 1) & LOW_BITS)
+
+
 def word_count(columns: int) -> int:
     return -(-columns // PER_WORD)
 

@@ -8,7 +8,7 @@ import numpy as np
 from genomerit.compute import executor
 from genomerit.compute.arrays import Array
 from genomerit.compute.compiling.jit import kernel
-from genomerit.compute.packed import LOW_BITS, MISSING, PER_WORD, Packed, word_count
+from genomerit.compute.packed import MISSING, PER_WORD, Packed, heterozygote_bits, word_count
 from genomerit.compute.resources import require_memory
 from genomerit.data import dosages as amounts
 from genomerit.data.dosages import Dosages
@@ -68,7 +68,7 @@ def without_phase(calls: Packed) -> Packed:
     """Phase codes that mark every heterozygote as unphased."""
     phase = Packed.zeros(calls.rows, calls.columns)
     for piece in calls.pieces():
-        phase.words[piece] = (calls.words[piece] & ~(calls.words[piece] >> 1) & LOW_BITS) * np.uint32(UNPHASED)
+        phase.words[piece] = heterozygote_bits(calls.words[piece]) * np.uint32(UNPHASED)
     return phase
 
 

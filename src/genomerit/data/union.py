@@ -7,7 +7,7 @@ import pandas as pd
 
 from genomerit.compute import executor
 from genomerit.compute.arrays import Array, Indexes, Mask
-from genomerit.compute.packed import LOW_BITS, MISSING, PER_WORD, Packed, pack_words, word_count
+from genomerit.compute.packed import LOW_BITS, MISSING, PER_WORD, Packed, heterozygote_bits, pack_words, word_count
 from genomerit.compute.resources import require_memory
 from genomerit.data import dosages as stores
 from genomerit.data.collector import UNPHASED, block_rows
@@ -68,7 +68,7 @@ class Union:
                 self._disputed.words[place] |= both & differ
             self._calls.words[place] = so_far & (theirs | ~gaps)
             if self._phase and own.phase:
-                taken = _heterozygotes(theirs) & _laid(leading[on[chosen]], slots)
+                taken = heterozygote_bits(theirs) & _laid(leading[on[chosen]], slots)
                 change = _laid(own.phase.codes(chosen), slots) ^ self._phase.words[place]
                 self._phase.words[place] ^= change & taken * _BOTH_BITS
         return tally
@@ -86,17 +86,13 @@ class Union:
         for piece in calls.pieces():
             calls.words[piece] |= self._disputed.words[piece] * _BOTH_BITS
             if phase:
-                phase.words[piece] &= (mixed := _heterozygotes(calls.words[piece])) * _BOTH_BITS
+                phase.words[piece] &= (mixed := heterozygote_bits(calls.words[piece])) * _BOTH_BITS
                 any_phased |= bool((mixed & ~(phase.words[piece] >> 1)).any())
         if self._amounts:
             for piece in executor.spans(calls.columns, block_rows(calls.rows)):
                 self._amounts.stored[piece] *= calls.codes(piece) != MISSING
         phase = phase if any_phased else None
         return Genotypes(self._ids, self._markers, calls, phase, "the merged genotypes", self._amounts, self._ploidy)
-
-
-def _heterozygotes(words: Array) -> Array:
-    return np.asarray(words & ~(words >> 1) & LOW_BITS)
 
 
 def _laid(codes: Array, slots: Indexes, elsewhere: int = 0) -> Array:

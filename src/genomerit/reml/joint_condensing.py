@@ -11,7 +11,7 @@ from typing import Self
 import numpy as np
 from scipy import sparse
 
-from genomerit.compute.arrays import Array, Floats, Indexes, offsets_of
+from genomerit.compute.arrays import Array, Floats, Indexes, offsets_of, places_by_code
 from genomerit.compute.linear.absorption import Levels
 from genomerit.model.problem import Problem
 from genomerit.reml.condensing import Rows, Shape, cells_of, condensed_run, runs_of, with_released
@@ -40,7 +40,7 @@ class Pattern:
         if any((own.weights != weights[rows]).any() for own, rows in zip(problems, table, strict=True)):
             return []
         (first, codes), found = cells_of(places.clip(max=0)), []
-        for row, rows in zip(first, np.split(np.argsort(codes), offsets_of(np.bincount(codes))[1:-1]), strict=True):
+        for row, rows in zip(first, places_by_code(codes), strict=True):
             traits = np.flatnonzero(places[:, row] >= 0)
             keys = np.array(
                 [own.levels[places[k, rows]] for k in traits.tolist() for own in problems[k].effects], np.intp

@@ -5,9 +5,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
+from genomerit.compute.arrays import places_by_code
 from genomerit.compute.repeats import factorized
 from genomerit.errors import some
 from genomerit.report.content import Column, Table, Trust
@@ -46,8 +46,7 @@ class Run:
             return self.tables.get(name, pd.DataFrame())
         if name not in self._rows:
             codes, traits = factorized(self.tables[name]["trait"])
-            ends = np.cumsum(np.bincount(codes))
-            self._rows[name] = dict(zip(traits, np.split(np.argsort(codes, kind="stable"), ends), strict=False))
+            self._rows[name] = dict(zip(traits, places_by_code(codes), strict=False))
         rows = self._rows[name].get(trait, [])
         adjoining = len(rows) and rows[-1] - rows[0] < len(rows)
         return self.tables[name].iloc[rows[0] : rows[-1] + 1] if adjoining else self.tables[name].take(rows)

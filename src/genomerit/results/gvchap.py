@@ -7,7 +7,7 @@ import pandas as pd
 from scipy import linalg, sparse
 
 from genomerit.compute.arrays import Array, Floats, Indexes, offsets_of, ratio
-from genomerit.compute.linear.aliasing import aliasing, factored
+from genomerit.compute.linear.aliasing import aliasing, complete_null
 from genomerit.data.blocks import Blocks
 from genomerit.model.estimate import Estimate
 from genomerit.model.problem import RESIDUAL, TOTAL, Problem
@@ -70,7 +70,7 @@ def _null_part(parts: list[sparse.csr_array], centres: Floats, b: Floats) -> Flo
         return np.zeros(len(b))
     null = np.zeros((len(b), int(np.sum(~kept))))
     null[~kept] = np.eye(null.shape[1])
-    null[kept] = -factored(gram[kept][:, kept]).solve(gram[kept] @ null)
+    complete_null(gram, kept, null)
     null[0] -= centres @ null
     basis = linalg.qr(null, mode="economic")[0]
     return np.asarray(basis @ (basis.T @ b))

@@ -27,8 +27,13 @@ def aliasing(gram: sparse.csr_array, groups: list[slice]) -> tuple[Mask, Floats]
     null = np.zeros(size)
     if not kept.all():
         null[~kept] = np.random.default_rng(0).uniform(1, 2, int(np.sum(~kept))) / np.where(norms, norms, 1)[~kept]
-        null[kept] = -factored(gram[kept][:, kept]).solve(gram[kept] @ null)
+        complete_null(gram, kept, null)
     return kept, null
+
+
+def complete_null(gram: sparse.csr_array, kept: Mask, vectors: Floats) -> None:
+    """Fill the vectors' `kept` rows, which are zero, so that they lie in the null space."""
+    vectors[kept] = -factored(gram[kept][:, kept]).solve(gram[kept] @ vectors)
 
 
 def factored(gram: sparse.csr_array) -> SparseFactor | linalg.SuperLU:

@@ -25,10 +25,10 @@ def _libraries() -> Any:
 
 def threads_for(rows: int) -> AbstractContextManager[object]:
     """Small matrices get one thread: more gain little, and on a busy machine they stall each other twentyfold."""
-    return nullcontext() if rows >= _LEAST_THREADED_ROWS else _one_thread()
+    return nullcontext() if rows >= _LEAST_THREADED_ROWS else one_thread()
 
 
-def _one_thread() -> AbstractContextManager[object]:
+def one_thread() -> AbstractContextManager[object]:
     return cast(AbstractContextManager[object], _libraries().limit(limits=1, user_api="blas"))
 
 
@@ -99,7 +99,7 @@ def pivoted_factor(matrix: Array, tolerance: float) -> tuple[Array, Indexes]:
     """The Cholesky factor of as many columns as have a pivot above `tolerance`, and those columns. Spoils `matrix`."""
     if matrix.diagonal().max(initial=0) <= tolerance:  # pstrf does not test its first pivot
         return matrix[:0, :0], np.empty(0, np.intp)
-    with _one_thread() if len(matrix) > triangles.MOST_THREADED_ROWS else nullcontext():  # it calls syrk
+    with one_thread() if len(matrix) > triangles.MOST_THREADED_ROWS else nullcontext():  # it calls syrk
         factor, pivots, rank, _ = _lapack("pstrf", matrix)(matrix.T, tol=tolerance, overwrite_a=1)
     return factor.T[:rank, :rank], pivots[:rank].astype(np.intp) - 1
 

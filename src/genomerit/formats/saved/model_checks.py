@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from genomerit.compute.arrays import Array
-from genomerit.compute.packed import LOW_BITS, Packed, word_count
+from genomerit.compute.packed import Packed, heterozygote_bits, word_count
 from genomerit.data.genotypes import Genotypes
 from genomerit.data.markers import COLUMNS
 from genomerit.errors import InputError
@@ -164,7 +164,7 @@ def _check_genotypes(genotypes: Genotypes) -> None:
     if genotypes.phase:
         calls, phase = genotypes.calls.words, genotypes.phase.words
         for piece in genotypes.calls.pieces():
-            heterozygotes = calls[piece] & ~(calls[piece] >> 1) & LOW_BITS
+            heterozygotes = heterozygote_bits(calls[piece])
             _require(not np.any(phase[piece] & ~(heterozygotes * np.uint32(3))), "phases")
     if genotypes.amounts:
         _require(genotypes.amounts.stored.shape == (markers, individuals) and genotypes.amounts.steps, "dosages")

@@ -22,7 +22,7 @@ from genomerit.reml.system import System
 LARGE_ROWS = 2500
 """Above this V is factored in float32, until its solves prove too coarse."""
 
-_LARGE_TOLERANCE = 1e-3
+LARGE_TOLERANCE = 1e-3
 _INDIVIDUALS_A_PIECE, _COLUMNS_A_PIECE = 1024, 4096
 
 
@@ -49,7 +49,7 @@ class CholeskyBackend(WhitenedBackend):
     def __init__(self, system: System, large: bool | None = None, holder: Holder = InPlace) -> None:
         system = recorded_only(system)
         self.large = len(system.y) > LARGE_ROWS if large is None else large
-        self.tolerance = _LARGE_TOLERANCE if self.large else EXACT_TOLERANCE
+        self.tolerance = LARGE_TOLERANCE if self.large else EXACT_TOLERANCE
         self.covariance = holder(parts_of(system), self.large)
         super().__init__(replace(system, random=tuple(map(self._with_held_product, system.random))))
 

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from genomerit.compute.arrays import Floats, Indexes, offsets_of, ratio
+from genomerit.compute.arrays import Floats, Indexes, places_by_code, ratio
 from genomerit.data.pedigree import Pedigree
 
 
@@ -60,8 +60,7 @@ class Propagation:
         shares = ratio(variances[first] - pedigree.mendelian_variances[first], variances[self._parents].sum(axis=0))
         self._shares = np.sqrt(shares.clip(0))[:, None, None]
         self._animals, self._litters = (
-            np.split(np.argsort(own, kind="stable"), offsets_of(np.bincount(own))[1:-1])
-            for own in (pedigree.generations, pedigree.generations[first])
+            places_by_code(own) for own in (pedigree.generations, pedigree.generations[first])
         )
         alone = np.eye(len(passed)) - passed
         self._mendelian = pedigree.mendelian_variances[:, None, None] * passed + alone

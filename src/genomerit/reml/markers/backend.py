@@ -20,13 +20,12 @@ from genomerit.compute.features.coded import gram_precision
 from genomerit.compute.linear import dense
 from genomerit.compute.resources import require_memory
 from genomerit.model.problem import Problem
-from genomerit.reml.dense.cholesky import LARGE_ROWS
+from genomerit.reml.dense.cholesky import LARGE_ROWS, LARGE_TOLERANCE
 from genomerit.reml.dense.whitened import EXACT_TOLERANCE
 from genomerit.reml.markers.random_design import RandomDesign, width_of
 from genomerit.reml.standardise import standardised
 from genomerit.terms.term import GenomicTerm, GroupTerm
 
-_LARGE_TOLERANCE = 1e-3
 _LEAST_RATIO = 1e-12  # stands in for a variance of zero, whose trace is a limit
 _WIDEST_WEIGHTS = 1e6  # beyond this FᵀSF has too few digits for the light records
 _ROUGH_DIAGONAL = 1000  # of M. The information loses as many digits, which refining Py does not show
@@ -67,7 +66,7 @@ class MarkerBackend:
 
     def __init__(self, problems: Sequence[Problem]) -> None:
         self.system, self.large = standardised(problems), is_large(*problems)
-        self.tolerance = _LARGE_TOLERANCE if self.large else EXACT_TOLERANCE
+        self.tolerance = LARGE_TOLERANCE if self.large else EXACT_TOLERANCE
         self.variances: Floats = np.empty(0)
         self._design = RandomDesign(self.system)
         self._product, self._regressions = self._design.absorbed()
@@ -161,7 +160,7 @@ class MarkerBackend:
         errors = np.zeros((len(individuals), len(terms), len(terms)))
         precision = np.float32 if self.large else gram_precision(self._design.width, len(individuals))
         self._inverse()
-        with progress.bar("Computing reliabilities", len(individuals)) as advance, dense.threads_for(0):
+        with progress.bar("Computing reliabilities", len(individuals)) as advance, dense.one_thread():
             for some in executor.spans(len(individuals), _INDIVIDUALS_A_PIECE):
                 chosen = [(term.features.take_rows(individuals[some]), span) for term, span in terms]
                 for part in executor.stream(partial(self._errors, chosen, precision), self._pieces):

@@ -119,7 +119,7 @@ class RandomDesign:
                     else:
                         product[own.columns, own.columns] = counted
             pieces = [*self._pieces()]
-            with dense.threads_for(0):
+            with dense.one_thread():
                 for _ in executor.stream(work, pieces):
                     advance(1 / len(pieces))
             dense.subtract_outer_in_place(product, coordinates.T)
