@@ -12,6 +12,7 @@ from scipy import stats
 from scipy.special import softmax
 
 import genomerit as gm
+from genomerit.bayes.diagnostics import summarise
 
 RUNS = 10
 
@@ -112,15 +113,32 @@ def test_ridge_with_known_variances_is_gblup():
     pd.testing.assert_frame_equal(fits[0].variances[exact.variances.columns], exact.variances)
 
 
+def share_in_under(prior, fit):
+    """The posterior mean of 1 − π under BGLR's prior on the effects' variance, by reweighting our draws, and its error.
+
+    The records tell only the product of the two, so the prior on one moves the other.
+    """
+    draws = fit.trace[~fit.trace["burn_in"].astype(bool)]
+    variance, share = draws["effect_variance"].to_numpy(), 1 - draws["null_share"].to_numpy()
+    unit, degrees = share * prior["MSx"], prior["marker_df0"]
+    median = fit.variances.set_index("term").loc["additive", "prior_median"]
+    ours = stats.betaprime(0.5, 0.5, scale=median / unit).pdf(variance)
+    weights = stats.invgamma(degrees / 2, scale=prior["marker_S0"] / 2).pdf(variance) / ours
+    mean = np.average(share, weights=weights)
+    deviations = (weights / weights.mean() * (share - mean)).reshape(draws["chain"].nunique(), -1)
+    return mean, summarise(deviations)["mcse"]
+
+
 @pytest.mark.parametrize(
     ("method", "name", "priors"),
     [("bayes-a", "bayesa", {}), ("bayes-cpi", "bayesc", {"null_share_prior": "6,6"})],
 )
 def test_the_mice_hdl_against_bglr(reference_data, method, name, priors):
-    """BGLR 1.1.4's one chain of 30,000 iterations. Its priors on the variances differ, which 1,594 records outweigh."""
+    """BGLR 1.1.4's one chain of 30,000 iterations. Its priors differ, which 1,594 records outweigh, except for π."""
     folder = reference_data / "mice"
     fit = gm.fit(folder / "mice.bed", folder / "phenotypes.csv", trait="hdl", factor="sex", method=method, **priors)
-    theirs = json.loads((folder / "expected/bglr_hdl.json").read_text())[name]["posterior"]
+    bglr = json.loads((folder / "expected/bglr_hdl.json").read_text())[name]
+    theirs = bglr["posterior"]
     values = pd.read_csv(folder / "expected/bglr_hdl_gebv.csv")
     gblup = pd.read_csv(folder / "expected/blup_hdl.csv")["a_gaston"]
     ours, about = fit.breeding_values, fit.summary["traits"]["hdl"]
@@ -135,8 +153,6 @@ def test_the_mice_hdl_against_bglr(reference_data, method, name, priors):
     expected = (1 - about["expected_correlation"] ** 2) * ours["total"].var() + np.mean(ours["total_sd"] ** 2) / 200
     assert np.var(ours["total"] - values[name]) < 2 * expected < np.var(gblup - values[name])
     if method == "bayes-cpi":
-        share = about["null_share"]
-        assert abs(1 - share["mean"] - theirs["probIn"]["mean"]) < 3.3 * np.hypot(
-            share["mcse"], error(theirs["probIn"])
-        )
+        share, share_error = share_in_under(bglr["prior"], fit)
+        assert abs(share - theirs["probIn"]["mean"]) < 3.3 * np.hypot(share_error, error(theirs["probIn"]))
         assert fit.markers.set_index("marker")["inclusion"].idxmax() == "rs8245216"
