@@ -4,11 +4,14 @@ import argparse
 import importlib
 import os
 import pkgutil
+import sys
 from pathlib import Path
 
-# Some machines pin OpenBLAS to an old kernel. That would flatter every ratio, so it goes before numpy loads.
+# Libraries read these as they load. A machine that pins OpenBLAS to an old kernel would flatter every ratio.
 for variable in ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE"):
     os.environ.pop(variable, None)
+if "--avx2" in sys.argv:
+    os.environ |= {"OPENBLAS_CORETYPE": "Haswell", "NUMBA_CPU_NAME": "haswell", "NUMBA_CPU_FEATURES": ""}
 
 WORKLOADS = [module.name for module in pkgutil.iter_modules([str(Path(__file__).parent / "workloads")])]
 
@@ -16,7 +19,8 @@ WORKLOADS = [module.name for module in pkgutil.iter_modules([str(Path(__file__).
 def main() -> None:
     from benchmarks.harness import hardware
 
-    parser = argparse.ArgumentParser("python -m benchmarks", description=__doc__)
+    parser = argparse.ArgumentParser("python -m benchmarks", description=__doc__, allow_abbrev=False)
+    parser.add_argument("--avx2", action="store_true", help="hold our kernels and everyone's OpenBLAS to AVX2")
     commands = parser.add_subparsers(required=True, metavar="WORKLOAD")
     for name in WORKLOADS:
         module = importlib.import_module(f"benchmarks.workloads.{name}")
