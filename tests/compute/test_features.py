@@ -16,6 +16,7 @@ from genomerit.compute.features.base import gram_product
 from genomerit.compute.features.coded import CentredCounts, CodedMatrix
 from genomerit.compute.features.floating import FloatMatrix
 from genomerit.compute.features.labelled import LabelMatrix
+from genomerit.compute.features.patterns import Patterns
 from genomerit.compute.packed import Packed
 
 SIZES = [(1, 1), (2, 15), (15, 16), (17, 63), (63, 64), (64, 65), (65, 129), (257, 300), (9, 16500)]
@@ -67,6 +68,47 @@ def test_any_values(rows, columns, work, tolerance, monkeypatch):
     check(CodedMatrix(Packed.from_codes(codes), values), np.take_along_axis(values, codes, axis=1).T, tolerance)
 
 
+def linked_codes(rows):
+    """Blocks of 256 columns in which runs of 16, 8 or 4 show few patterns, and one that is spoiled in its last run."""
+    rng, few = np.random.default_rng(rows), rows // 12
+    runs = [16] * 16 + [8] * 32 + [4] * 64 + [16] * 15 + [1] * 16 + [16] * 17
+    codes = [rng.integers(0, 4, (run, few))[:, rng.integers(0, few, rows)] for run in runs]
+    return np.concatenate(codes)[:-5].astype(np.uint8), rng
+
+
+def test_labels_stand_for_the_longest_runs_with_few_patterns():
+    words = Packed.from_codes(linked_codes(300)[0]).words[:80]
+    found = Patterns.of(words)
+    assert found.spans.tolist() == [4, 2, 1, 1, 4]
+    for block, span in enumerate(found.spans):
+        own = words[16 * block : 16 * block + 16].view(f"u{span}").reshape(16, 300, -1)
+        for group, codes in enumerate(own.transpose(0, 2, 1).reshape(-1, 300)):
+            assert_array_equal(found.codes[block, group, found.labels[block, group // 4, :, group % 4]], codes)
+            assert found.counts[block, group] == len(set(codes))
+
+
+@pytest.mark.parametrize(("patterns", "span"), [(256, 4), (257, 2)])
+def test_a_label_holds_256_patterns(patterns, span):
+    numbers = np.arange(2100, dtype=np.uint32) % patterns
+    assert Patterns.of(np.tile(numbers % 16 | numbers // 16 << 16, (16, 1))).spans == [span]
+
+
+@pytest.mark.parametrize(("precision", "tolerance"), [(np.float64, 1e-12), (np.float32, 5e-7)])
+def test_linked_columns_give_the_same_bits_among_any_rows(precision, tolerance):
+    codes, rng = linked_codes(300)
+    values, some = rng.normal(size=(len(codes), 4)), np.arange(7, 300, 23)
+    W, features = np.take_along_axis(values, codes, axis=1).T, CodedMatrix(Packed.from_codes(codes), values)
+    whole, part = (own.gram(1.0, lambda share: None, precision) for own in (features, features.take_rows(some)))
+    assert_allclose(whole, W @ W.T, rtol=0, atol=tolerance * whole.max())
+    assert_array_equal(whole[np.ix_(some, some)], part)
+
+
+def test_linked_counts():
+    codes, rng = linked_codes(300)
+    codes, means = codes % 3, rng.uniform(0, 2, len(codes))
+    check(CentredCounts.of(Packed.from_codes(codes), means, np.ones(len(codes), bool)), (codes - means[:, None]).T)
+
+
 @pytest.mark.parametrize("dtype", [np.uint16, np.uint32])
 @pytest.mark.parametrize("missing", [0, 0.2])
 @pytest.mark.parametrize(("rows", "groups", "most"), [(1, 1, 3), (17, 7, 9), (64, 8, 400), (130, 9, 30), (5, 2100, 5)])
@@ -99,12 +141,13 @@ def test_many_vectors_in_double_precision_over_several_tiles(monkeypatch):
     assert_allclose(gram_product(CodedMatrix(Packed.from_codes(codes), values), vectors), W @ W.T @ vectors, atol=1e-10)
 
 
-def test_integer_sums_do_not_overflow_on_identical_homozygotes():
+@pytest.mark.parametrize("rows", [3, 20], ids=["by bytes", "by words"])
+def test_integer_sums_do_not_overflow_on_identical_homozygotes(rows):
     columns = 70_000
-    counts = CentredCounts.of(Packed.from_codes(np.full((columns, 3), 2)), np.zeros(columns), np.ones(columns, bool))
-    assert_array_equal(counts.gram(1.0, lambda share: None), np.full((3, 3), 4 * columns))
-    labels = LabelMatrix(np.full((columns, 3, 2), 2, np.uint16), 3 * np.arange(columns + 1), np.zeros(3 * columns))
-    assert_array_equal(labels.gram(1.0, lambda share: None), np.full((3, 3), 4 * columns))
+    counts = CentredCounts.of(Packed.from_codes(np.full((columns, rows), 2)), np.zeros(columns), np.ones(columns, bool))
+    assert_array_equal(counts.gram(1.0, lambda share: None), np.full((rows, rows), 4 * columns))
+    labels = LabelMatrix(np.full((columns, rows, 2), 2, np.uint16), 3 * np.arange(columns + 1), np.zeros(3 * columns))
+    assert_array_equal(labels.gram(1.0, lambda share: None), np.full((rows, rows), 4 * columns))
 
 
 def test_threads_change_no_bit():
