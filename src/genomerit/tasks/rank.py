@@ -22,7 +22,6 @@ from genomerit.tasks.reading.id_lists import ids_from
 from genomerit.tasks.run import running
 
 _SHEETS = {"ranking": "Ranking", "changes": "Changes", "weights": "Weights", "base": "Base"}
-_MANY_CELLS = 2_000_000
 
 
 class Ranking(Results):
@@ -38,8 +37,6 @@ class Ranking(Results):
     def _write_other_files(self, staging: Path, summary: dict[str, Any]) -> None:
         if summary["options"]["xlsx"]:
             sheets = {title: self.tables[name] for name, title in _SHEETS.items() if name in self.tables}
-            if (cells := sum(own.size for own in sheets.values())) > _MANY_CELLS:
-                progress.log.warning(f"ranking.xlsx has {cells:,} cells, which is slow to write. --no-xlsx skips it.")
             write_workbook(sheets, staging / "ranking.xlsx")
 
 

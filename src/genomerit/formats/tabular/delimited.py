@@ -30,6 +30,14 @@ Column = Floats | tuple[Cells, Indexes]
 """Numbers, or distinct texts and each row's code."""
 
 
+class Marks(NamedTuple):
+    """What stands around each cell of a column, and what stands for an empty one."""
+
+    before: str
+    after: str
+    instead: str = ""
+
+
 @kernel
 def _spell(values: Floats, bits: Array, powers: Floats, out: Array, lengths: Indexes) -> None:
     """As '%.10g' does, but for values so extreme or so near a tie that one multiplication cannot round them."""
@@ -66,13 +74,23 @@ def _spell(values: Floats, bits: Array, powers: Floats, out: Array, lengths: Ind
 
 
 @kernel
-def _append(text: Array, starts: Indexes, lengths: Indexes, mark: int, ends: Indexes, out: Array) -> None:
-    for row in range(len(starts)):
-        source, target = text[starts[row] :], out[ends[row] :]
-        for k in range(lengths[row]):
+def _append(
+    cells: tuple[Array, Indexes, Indexes], marks: tuple[Array, Array, Array], ends: Indexes, out: Array
+) -> None:
+    (text, starts, lengths), (before, after, instead) = cells, marks
+
+    def put(source: Array, length: int, at: int) -> int:
+        target = out[at:]
+        for k in range(length):
             target[k] = source[k]
-        target[lengths[row]] = mark
-        ends[row] += lengths[row] + 1
+        return at + length
+
+    for row in range(len(starts)):
+        if lengths[row]:
+            at = put(text[starts[row] :], lengths[row], put(before, len(before), ends[row]))
+            ends[row] = put(after, len(after), at)
+        else:
+            ends[row] = put(instead, len(instead), ends[row])
 
 
 def number_cells(values: Array) -> Cells:
@@ -104,22 +122,33 @@ def plain_cells(texts: list[str], delimiter: str) -> Cells | None:
     return Cells(text, ends - lengths, lengths)
 
 
-def lines(columns: Sequence[Cells], delimiter: str) -> Array:
-    offsets = offsets_of(np.asarray(sum(column.lengths + 1 for column in columns)))
+def cells_at(column: Column, rows: slice) -> Cells:
+    if not isinstance(column, tuple):
+        return number_cells(column[rows])
+    (text, starts, lengths), codes = column
+    return Cells(text, starts[codes[rows]], lengths[codes[rows]])
+
+
+def marked(columns: Sequence[tuple[Cells, Marks]]) -> Array:
+    """Row after row."""
+    sizes = sum(
+        np.where(cells.lengths, cells.lengths + len(marks.before + marks.after), len(marks.instead))
+        for cells, marks in columns
+    )
+    offsets = offsets_of(np.asarray(sizes))
     out = np.empty(offsets[-1], np.uint8)
-    for k, column in enumerate(columns, 1):
-        _append(*column, ord("\n" if k == len(columns) else delimiter), offsets, out)
+    for cells, marks in columns:
+        before, after, instead = (np.frombuffer(own.encode("ascii"), np.uint8) for own in marks)
+        _append((*cells,), (before, after, instead), offsets, out)
     return out
+
+
+def lines(columns: Sequence[Cells], delimiter: str) -> Array:
+    ends = [*delimiter * (len(columns) - 1), "\n"]
+    return marked([(cells, Marks("", end, end)) for cells, end in zip(columns, ends, strict=True)])
 
 
 def pieces(columns: Sequence[Column], count: int, delimiter: str) -> Iterator[Array]:
     """The lines of so many rows, some thousands at a time."""
-
-    def cells(column: Column, rows: slice) -> Cells:
-        if not isinstance(column, tuple):
-            return number_cells(column[rows])
-        (text, starts, lengths), codes = column
-        return Cells(text, starts[codes[rows]], lengths[codes[rows]])
-
     spans = executor.spans(count, _PIECE_ROWS)
-    return executor.stream(lambda rows: lines([cells(own, rows) for own in columns], delimiter), spans)
+    return executor.stream(lambda rows: lines([cells_at(own, rows) for own in columns], delimiter), spans)
