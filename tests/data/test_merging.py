@@ -1,5 +1,6 @@
 """Alignment by name, place and allele, and merging on top of it."""
 
+import weakref
 from dataclasses import replace
 
 import numpy as np
@@ -12,6 +13,7 @@ import genomerit as gm
 from genomerit.data import collector
 from genomerit.data.alignment import Alignment
 from genomerit.data.markers import marker_table
+from genomerit.data.merging import merge
 
 
 def table(*pairs, names=None):
@@ -151,3 +153,30 @@ def test_files_that_cannot_be_matched_are_refused(phased):
         gm.convert([herd, replace(herd, markers=herd.markers.assign(allele="B"))])
     with pytest.raises(gm.InputError, match="No sample"):
         gm.convert([herd, replace(herd, ids=np.roll(herd.ids, 1))])
+
+
+def test_a_marker_is_found_under_the_name_and_place_that_later_files_gave_it():
+    def sample(who, markers, call):
+        return gm.Genotypes.from_array(np.full((1, len(markers)), call), [who], markers)
+
+    unnamed, named = table("G/A", names=["."]), table("G/A", "C/A", names=["rs1", "rs2"]).assign(position=1000)
+    unplaced = table("G/A", names=["rs3"]).assign(chromosome="", position=0)
+    tables = [unnamed, unplaced, named, table("C/A", names=["."]), unplaced.assign(chromosome="2", position=5)]
+    tables.append(marker_table(tables[-1].assign(marker=".", chromosome="chr2")))
+    merged = gm.convert([sample(f"cow{k}", own, k % 3) for k, own in enumerate(tables)], quiet=True).genotypes
+    assert merged.markers["marker"].tolist() == ["rs1", "rs3", "rs2"]
+    expected = [[0, 9, 9], [9, 1, 9], [2, 9, 2], [9, 9, 0], [9, 1, 9], [9, 2, 9]]
+    assert np.nan_to_num(merged.dosages(), nan=9).tolist() == expected
+
+
+def test_the_inputs_marker_tables_are_not_kept(phased):
+    held = []
+
+    def parts():
+        for row in range(6):
+            assert sum(own() is not None for own in held) <= 2
+            part = samples.genotypes(phased[row : row + 1], ids=[row])
+            held.append(weakref.ref(part.markers))
+            yield part
+
+    assert_array_equal(merge(parts())[0].dosages(), phased[:6].sum(axis=2))

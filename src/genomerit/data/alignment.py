@@ -9,7 +9,7 @@ import pandas as pd
 from genomerit import progress
 from genomerit.compute.arrays import Array, Floats, Indexes, Mask
 from genomerit.data.genotypes import Genotypes
-from genomerit.data.markers import chromosome_keys, completed_alleles, is_placed, is_unnamed
+from genomerit.data.markers import ALLELES, chromosome_keys, completed_alleles, is_placed, is_unnamed
 from genomerit.errors import InputError, some
 
 _BASES = "ACGT"  # in this order, complements mirror each other
@@ -92,13 +92,10 @@ class Alignment:
 
     def completed(self, markers: pd.DataFrame) -> pd.DataFrame:
         """The wanted markers, with the alleles that only the file names."""
-        theirs = markers.iloc[self.columns].reset_index(drop=True)
-        first, second = (
-            theirs[name].mask(self.flipped, theirs[name].str.translate(_OTHER_STRAND)).where(self.usable, "")
-            for name in ("allele", "other_allele")
-        )
-        first, second = first.mask(self.swapped, second), second.mask(self.swapped, first)
-        return completed_alleles(self.wanted, theirs.assign(allele=first, other_allele=second))
+        pairs = np.array([np.asarray(markers[name], object)[self.columns] for name in ALLELES])
+        pairs[:, self.flipped] = np.frompyfunc(lambda own: own.translate(_OTHER_STRAND), 1, 1)(pairs[:, self.flipped])
+        pairs[:, self.swapped], pairs[:, ~self.usable] = pairs[::-1, self.swapped], ""
+        return completed_alleles(self.wanted, pd.DataFrame(pairs.T, columns=ALLELES, dtype=object))
 
     def report(self, source: str = "the file", absent: bool = True) -> None:
         names = self.wanted["marker"]

@@ -16,6 +16,7 @@ from genomerit.compute.arrays import Indexes, Mask
 from genomerit.errors import InputError, did_you_mean, some
 
 COLUMNS = ("marker", "chromosome", "position", "allele", "other_allele")
+ALLELES = COLUMNS[3:]
 _UNKNOWN = ("", ".", "0")
 _ANY_ALLELE = ("N", "<*>", "NA")
 
@@ -45,7 +46,7 @@ def _texts(column: "pd.Series[Any]") -> "pd.Series[str]":
 
 def completed_alleles(markers: pd.DataFrame, listed: pd.DataFrame) -> pd.DataFrame:
     """With the alleles that have no name taken from the same row of another table, where the named one is in it."""
-    a, b, c, d = (np.asarray(table[name], object) for table in (markers, listed) for name in COLUMNS[3:])
+    a, b, c, d = (np.asarray(table[name], object) for table in (markers, listed) for name in ALLELES)
     crossed = ((a == d) & (a != "")) | ((b == c) & (b != ""))
     c, d = np.where(crossed, d, c), np.where(crossed, c, d)
     fits = ((a == c) | (a == "") | (c == "")) & ((b == d) | (b == "") | (d == ""))

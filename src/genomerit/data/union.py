@@ -1,6 +1,7 @@
 """The calls of batches that already count the same alleles, put together."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 import pandas as pd
@@ -26,6 +27,13 @@ class Batch:
     rows: Indexes
     columns: Indexes
     """Ascending."""
+
+    def slimmed(self, previous: Self) -> Self:
+        """Without the marker table and cached counts, which take hundreds of times the room of one sample's calls."""
+        own = self.genotypes
+        own = replace(own, markers=pd.DataFrame(index=own.markers.index), calls=replace(own.calls))
+        same = np.array_equal(self.columns, previous.columns)
+        return replace(self, genotypes=own, columns=previous.columns if same else self.columns)
 
 
 class Union:

@@ -46,10 +46,10 @@ def convert(genotypes: inputs.GenotypeSource | Sequence[inputs.GenotypeSource], 
         if parsed.out is not None:
             registry.format_to_write(parsed.out, parsed.to)
             files.check_replaceable(parsed.out, read, parsed.overwrite)
-        parts = [inputs.genotypes_from(own, _options_for(own, parsed) if sources[1:] else parsed) for own in sources]
-        herd, reports = parts[0], {}
-        if len(parts) > 1:
-            herd, concordance = merge(parts)
+        if len(sources) == 1:
+            herd, reports = inputs.genotypes_from(sources[0], parsed), {}
+        else:
+            herd, concordance = merge(inputs.genotypes_from(own, _options_for(own, parsed)) for own in sources)
             reports = {"concordance": concordance} if len(concordance) else {}
             progress.say(f"Merged them into {herd.shape[0]:,} individuals and {herd.shape[1]:,} markers.")
         summary["counts"] |= {"individuals": herd.shape[0], "markers": herd.shape[1]}
