@@ -23,7 +23,7 @@ from genomerit.tasks.reading import inputs
 from genomerit.tasks.reading.preparation import prepare
 from genomerit.tasks.run import running
 from genomerit.terms.genomic import MarkerTerm, learn_terms
-from genomerit.terms.kernel import KernelTerm
+from genomerit.terms.kernel import KernelTerm, genomic_bases
 
 
 class Relationships(Results):
@@ -94,7 +94,7 @@ def relationship(
 
 
 def _matrix_count(terms: list[MarkerTerm]) -> int:
-    return len({*terms, *(base for term in terms for base in matrices.bases_of(term))})
+    return len({*terms, *genomic_bases(terms)})
 
 
 def _part(terms: list[MarkerTerm], number: int, count: int) -> tuple[Tiling, dict[Identity, Floats]]:
@@ -119,7 +119,7 @@ def _part(terms: list[MarkerTerm], number: int, count: int) -> tuple[Tiling, dic
 def _matrices_among(terms: list[MarkerTerm], rows: Indexes) -> list[Floats]:
     """K[rows][:, rows] for each term, from those individuals' genotypes alone."""
     among = {}
-    for base in {base for term in terms for base in matrices.bases_of(term)}:
+    for base in genomic_bases(terms):
         share = tiles.Share.of(base.features, rows)
         among[base] = replace(base, features=share.features, matrix=share.gram(base.divisor))
     return [

@@ -1,7 +1,7 @@
 """Genetic terms that are matrices, not features. Their effects are weights α, and their values are Kα."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -12,7 +12,7 @@ from genomerit.compute.arrays import Array, Floats, Indexes
 from genomerit.compute.linear import dense
 from genomerit.compute.resources import require_memory
 from genomerit.terms.snp import AdditiveCoding, DominanceCoding
-from genomerit.terms.term import GenomicTerm
+from genomerit.terms.term import GenomicTerm, Term
 
 _ENTRIES_A_PIECE = 1 << 17
 
@@ -150,3 +150,11 @@ class KernelTerm(MatrixTerm):
         with progress.stage("relationships"):
             executor.run(work, executor.spans(height, _ENTRIES_A_PIECE // width + 1))
         return out
+
+
+def genomic_bases(terms: Iterable[Term]) -> list[GenomicTerm]:
+    """The terms with features that these terms are, or are built from."""
+    bases: list[object] = []
+    for term in terms:
+        bases += term.bases if isinstance(term, KernelTerm) else [getattr(term, "genomic", term)]
+    return [term for term in dict.fromkeys(bases) if isinstance(term, GenomicTerm)]

@@ -21,19 +21,13 @@ from genomerit.formats import folder as folders
 from genomerit.formats.relationships import matrix_files
 from genomerit.formats.relationships.matrix_files import IDS, Matrix, id_lines
 from genomerit.terms.genomic import MarkerTerm
-from genomerit.terms.kernel import KernelTerm
-from genomerit.terms.term import GenomicTerm
+from genomerit.terms.kernel import KernelTerm, genomic_bases
 from genomerit.version import __version__
 
 COMMAND = "relationship"
 PART_FOLDERS = "part-*-of-*"
 
 _CHECKED_BYTES = 1 << 26
-
-
-def bases_of(term: MarkerTerm) -> tuple[GenomicTerm, ...]:
-    """The terms whose features a matrix comes from."""
-    return term.bases if isinstance(term, KernelTerm) else (term,)
 
 
 def fingerprint(term: MarkerTerm) -> str:
@@ -57,7 +51,7 @@ class Identity:
 
     @classmethod
     def of(cls, term: MarkerTerm) -> Self:
-        return cls(term.name, fingerprint(term), term.divisor, bases_of(term)[0].features.shape[1])
+        return cls(term.name, fingerprint(term), term.divisor, genomic_bases([term])[0].features.shape[1])
 
 
 def checksum(values: Array) -> int:

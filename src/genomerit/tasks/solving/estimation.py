@@ -19,7 +19,7 @@ from genomerit.tasks.options.fitting import FitOptions
 from genomerit.tasks.options.sampling import ChainOptions, PriorOptions
 from genomerit.tasks.solving.plan import plan
 from genomerit.tasks.solving.solvers import Given, Job, Solver
-from genomerit.terms.kernel import KernelTerm
+from genomerit.terms.kernel import genomic_bases
 from genomerit.terms.term import GeneticTerm, GenomicTerm
 
 if TYPE_CHECKING:
@@ -107,14 +107,6 @@ def fill_from_store(store: Path | None, terms: Iterable[GeneticTerm], ids: Array
         for term in genomic_bases(terms):
             if store is not None and term.matrix is None:
                 matrices.reuse_or_fill(store, term, ids[: term.size])
-
-
-def genomic_bases(terms: Iterable[GeneticTerm]) -> list[GenomicTerm]:
-    """The terms with features that these terms are, or are built from."""
-    bases: list[object] = []
-    for term in terms:
-        bases += term.bases if isinstance(term, KernelTerm) else [getattr(term, "genomic", term)]
-    return [term for term in dict.fromkeys(bases) if isinstance(term, GenomicTerm)]
 
 
 def lasting_parts(terms: Sequence[GeneticTerm]) -> list[object]:
