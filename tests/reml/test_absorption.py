@@ -15,8 +15,8 @@ import genomerit as gm
 from genomerit.compute.linear import absorption, covariance
 from genomerit.compute.linear.absorption import Levels, absorbable
 from genomerit.model.problem import RandomEffect
-from genomerit.reml import estimator
-from genomerit.reml.dense import cholesky, downdate, folds, routes, whitened
+from genomerit.reml import estimator, folds
+from genomerit.reml.dense import cholesky, downdate, routes, whitened
 from genomerit.reml.dense.rotated import RotatedBackend
 from genomerit.reml.iterative import backend, low_rank, room
 from genomerit.reml.standardise import shape_of, standardised

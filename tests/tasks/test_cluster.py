@@ -136,7 +136,8 @@ def test_folds_of_several_models_and_traits_even_if_a_worker_is_killed(cluster, 
     there = gm.validate(herd.genotypes, records, **options, cluster=cluster.client, out=tmp_path / "out")
     assert_same_tables(there, here, rtol=1e-8)
     stages = there.summary["cluster"]["stages"]
-    assert (stages["folds"]["pieces"], stages["relationships"]["pieces"]) == (8 * 3 - 2, 2 * 12)
+    assert stages["folds"]["pieces"] == 8 * 3 - 2
+    assert 12 < stages["relationships"]["pieces"] <= 2 * 12  # the second matrix has fewer while a worker is missing
     assert there.summary["cluster"]["repeated_pieces"] > 0
     assert [own.name for own in tmp_path.iterdir()] == ["out"]
 

@@ -23,6 +23,8 @@ from genomerit.reml.reliability import Reliabilities, reliabilities
 from genomerit.reml.variance_table import VarianceTable
 
 MAX_ITERATIONS = 100
+WARM_TOLERANCE = 0.01
+"""In standard errors of the variances: how near the optimum a climb from a given start must end."""
 
 Known = Mapping[str, Floats]
 """For each variance name, (traits, traits). Entry [i, j] of a covariance between effects has the earlier one in i."""
@@ -79,13 +81,16 @@ def solve(
     backend: Backend,
     known: Known | None,
     max_iterations: int | None,
-    start: Floats | None = None,
+    near: Floats | None = None,
 ) -> Solution:
-    """Estimate the variances, unless they are `known`. `start` is a θ that is thought to be near the optimum."""
+    """Estimate the variances, unless they are `known`. `near` is a start near the optimum, in the traits' units."""
     if known is not None:
         return solution_at(problems, backend, at_known(problems, backend, known))
+    start = None if near is None else near / backend.system.variance_units
     with dense.threads_for(len(backend.system.y)):
-        return solution_at(problems, backend, maximise(backend, max_iterations or MAX_ITERATIONS, start))
+        return solution_at(
+            problems, backend, maximise(backend, max_iterations or MAX_ITERATIONS, start, WARM_TOLERANCE)
+        )
 
 
 def solution_at(problems: Sequence[Problem], backend: Backend, found: Optimum | Point) -> Solution:

@@ -48,8 +48,9 @@ class Optimum:
         return len(self.path) - 1
 
 
-def maximise(backend: Backend, max_iterations: int, near: Floats | None = None) -> Optimum:
-    """`near` is a start within a few standard errors of the optimum, if one is known."""
+def maximise(backend: Backend, max_iterations: int, near: Floats | None = None, slack: float = 0) -> Optimum:
+    """`near` is a start within a few standard errors of the optimum, if one is known. The climb from there may end
+    `slack` standard errors short."""
     system = backend.system
     confounded = confounded_in(system)
     held = confounded & ~floating_among(system, confounded)
@@ -58,7 +59,7 @@ def maximise(backend: Backend, max_iterations: int, near: Floats | None = None) 
     if warm is None or warm.variances[held].any():
         best = _climb(backend, _start(backend, even), confounded, max_iterations)
     else:
-        best = _climb(backend, warm, confounded, max_iterations, far=False)
+        best = _climb(backend, warm, confounded, max_iterations, far=False, slack=slack)
     if not best.converged or np.isnan(best.point.log_likelihood) or not (starts := _other_starts(system, even)):
         return best
     for start in starts:
@@ -95,7 +96,9 @@ def _other_starts(system: System, even: Floats) -> list[Floats]:
     return starts
 
 
-def _climb(backend: Backend, point: Point, confounded: Mask, max_iterations: int, far: bool = True) -> Optimum:
+def _climb(
+    backend: Backend, point: Point, confounded: Mask, max_iterations: int, far: bool = True, slack: float = 0
+) -> Optimum:
     system = backend.system
     floating = floating_among(system, confounded)
     affordable = _PROBES * len(system.parameters) < max(len(system.y), _PROBED_COLUMNS)  # their images, beside V
@@ -115,7 +118,7 @@ def _climb(backend: Backend, point: Point, confounded: Mask, max_iterations: int
                 curvature = _secant(curvature, point.variances - before[0], before[1] - score)
             curvature = curvature + np.diag(_DRAG * floating * point.information.diagonal().clip(1))
             step = best_step(system, point.variances, curvature, score, floating | ~confounded)
-            length, tolerance = step.length, max(backend.tolerance, step.noise)
+            length, tolerance = step.length, max(backend.tolerance, step.noise, slack)
             # Near the optimum each step is a fixed share of the last, which predicts the error after this one.
             left = length * min(1, length / min(before[2], _PROBED_TOLERANCE)) if before else length
             if backend.intact and left < tolerance and _barely_moves(system, point.variances, step.change):

@@ -10,12 +10,10 @@ from typing import Self
 import numpy as np
 
 from genomerit.compute.arrays import Array, Floats, Mask
+from genomerit.reml import estimator
 from genomerit.reml.dense.cholesky import CholeskyBackend
 from genomerit.reml.dense.downdate import Downdate
 from genomerit.reml.system import System
-
-TOLERANCE = 0.01
-"""Of the probes' error and of the last step, each in standard errors of the variances."""
 
 _PROBES = 96
 
@@ -41,7 +39,7 @@ class AnchoredBackend(CholeskyBackend):
 
     def __init__(self, system: System, probes: Probes, downdate: Downdate | None) -> None:
         super().__init__(system, large=True)
-        self.tolerance = TOLERANCE
+        self.tolerance = estimator.WARM_TOLERANCE
         self._probes, self._waiting = probes, downdate
         self._downdate: Downdate | None = None
         self._anchor_errors: Floats | None = None
@@ -67,7 +65,7 @@ class AnchoredBackend(CholeskyBackend):
             fitted = np.linalg.lstsq(design, samples)[0]
             # The samples vary as twice the score does, so their covariance turns an error into standard errors.
             unexplained = np.linalg.lstsq(samples - samples.mean(axis=0), samples - design @ fitted)[0].trace()
-            self.intact = bool(unexplained / _PROBES < TOLERANCE**2)
+            self.intact = bool(unexplained / _PROBES < self.tolerance**2)
             if self.intact:
                 return np.asarray(fitted[0])
         exact = self._downdate.traces() if self._downdate else super().traces()

@@ -1,13 +1,7 @@
-"""GREML and GBLUP on many subsets of one trait's records, for the individuals that each leaves out.
+"""One trait's folds in the dense solver. Large ones are anchored at the whole data's inverse, downdated."""
 
-A small job fits each fold exactly as `estimate` would. A large one starts each fold from the whole data's variances,
-which shortens the path and leaves the optimum where it was, to within the anchored backend's tolerance.
-"""
-
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Sequence
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 
@@ -15,84 +9,50 @@ from genomerit.compute import executor
 from genomerit.compute.arrays import Floats, Indexes, Mask
 from genomerit.compute.linear import dense
 from genomerit.compute.resources import spare_memory
-from genomerit.model.estimate import Variance
 from genomerit.model.problem import Problem
 from genomerit.reml.dense.anchored import AnchoredBackend, Probes
 from genomerit.reml.dense.cholesky import CholeskyBackend
 from genomerit.reml.dense.downdate import Downdate, WholeInverse
 from genomerit.reml.dense.recorded import HeldWhole, build_matrices, recorded_only, relationships_of
-from genomerit.reml.estimator import Solution, as_matrices, solve
-from genomerit.reml.reliability import reliabilities
+from genomerit.reml.estimator import Known, Solution, solve
+from genomerit.reml.folds import FoldSolver
 from genomerit.reml.standardise import standardised
 from genomerit.reml.system import System
-
-LARGE_JOB, LEAST_ROWS = 1e11, 1000
-"""A job is large when folds × rows³ passes the first, and the rows the second."""
 
 _ROWS_A_PIECE = 64
 _FOLDS_TO_SHARE = 8  # fewer do not repay the products that downdating needs
 _MOST_ABSORBED = 0.25  # levels a record, beyond which a fold's own V is too small to repay them
 
 
-@dataclass(frozen=True, eq=False)
-class SubsetFit:
-    values: dict[str, Floats]
-    reliabilities: dict[str, Floats]
-    """For each genetic term, and for reliabilities each sum too, of the individuals that were asked for."""
-    fixed: Floats
-    variances: dict[str, Variance]
-    diagnostics: dict[str, Any]
+class DenseFolds(FoldSolver):
+    @staticmethod
+    def suits(problems: Sequence[Problem]) -> bool:
+        problem, *others = problems
+        plain = not others and problem.environments is None and all(own.label is None for own in problem.effects)
+        return plain and all(isinstance(term, HeldWhole) for term in problem.genetic_terms)
 
+    @property
+    def _rows(self) -> int:
+        return len(self._system.y)
 
-def suits(problem: Problem) -> bool:
-    """Whether a FoldSolver can take the problem. Any other is fitted fold by fold with `estimate`."""
-    plain = problem.environments is None and all(own.label is None for own in problem.effects)
-    return plain and all(isinstance(term, HeldWhole) for term in problem.genetic_terms)
+    def _solve_large(
+        self, problems: Sequence[Problem], training: Mask, known: Known | None, near: Floats | None
+    ) -> Solution:
+        system = standardised(problems, largest="cheapest")
+        backend = CholeskyBackend(system, large=True) if near is None else self._anchored(system, training)
+        return solve(problems, backend, known, self.max_iterations, near)
 
-
-@dataclass(eq=False)
-class FoldSolver:
-    problem: Problem
-    """With all the records."""
-    folds: int
-    max_iterations: int | None
-
-    def whole(self, known: Mapping[str, float] | None, individuals: Indexes) -> SubsetFit:
-        solution = solve([self.problem], CholeskyBackend(self._system), as_matrices(known), self.max_iterations)
-        self._variances = solution.point.variances
-        return _subset_fit(solution, individuals, {})
-
-    def fold(
-        self, problem: Problem, training: Mask, known: Mapping[str, float] | None, tested: Indexes, reliable: bool
-    ) -> SubsetFit:
-        """`problem` holds the `training` records, in their order. `reliable` asks for reliabilities."""
-        system, rows = standardised([problem], largest="cheapest"), len(self._system.y)
-        large = rows > LEAST_ROWS and self.folds * rows**3 > LARGE_JOB
-        if large and known is None and problem.variance_names == self.problem.variance_names:
-            gains = self._system.variance_units / system.variance_units
-            backend, start = self._anchored(system, training, gains), self._variances * gains
-        else:
-            backend, start = CholeskyBackend(system, large=large or None), None
-        solution = solve([problem], backend, as_matrices(known), self.max_iterations, start)
-        return _subset_fit(solution, tested, reliabilities([problem], backend, tested).by_trait[0] if reliable else {})
-
-    def _anchored(self, system: System, training: Mask, gains: Floats) -> CholeskyBackend:
+    def _anchored(self, system: System, training: Mask) -> CholeskyBackend:
         condensed = self._system.spare_rows.any() or system.spare_rows.any()  # then rows are not records
         if condensed or self._shared is None:
             return AnchoredBackend(system, Probes.of(system), None)
-        inverse, probes = self._shared
+        (inverse, probes), gains = self._shared, self._system.variance_units / system.variance_units
         return AnchoredBackend(system, probes.of_fold(training, gains), Downdate.of(inverse, system, training))
 
     @cached_property
     def _system(self) -> System:
-        build_matrices([self.problem])
-        return recorded_only(standardised([self.problem], largest="cheapest"))
-
-    @cached_property
-    def _variances(self) -> Floats:
-        """`whole` leaves them here. A search that resumes may have skipped it."""
-        self.whole(None, np.empty(0, np.intp))
-        return self._variances
+        build_matrices(self.problems)
+        return recorded_only(standardised(self.problems, largest="cheapest"))
 
     @cached_property
     def _shared(self) -> tuple[WholeInverse, Probes] | None:
@@ -101,16 +61,15 @@ class FoldSolver:
             return None
         if WholeInverse.bytes_needed(system) > spare_memory():
             return None
-        inverse = WholeInverse.of(system, self._variances)
+        inverse = WholeInverse.of(system, self._variances / system.variance_units)
         return None if inverse is None else (inverse, Probes.of(system))
+
+    def _values(self, solution: Solution, tested: Sequence[Indexes]) -> list[dict[str, Floats]]:
+        """From K's rows, which costs no pass over the genotypes."""
+        terms, (weights,) = [own.term for own in solution.backend.system.genetic], solution.weights()
+        return [{term.name: _rows_times(*relationships_of(term, tested[0]), weights[term.name]) for term in terms}]
 
 
 def _rows_times(matrix: Floats, rows: Indexes, vector: Floats) -> Floats:
     parts = [dense.multiply(matrix[rows[piece]], vector) for piece in executor.spans(len(rows), _ROWS_A_PIECE)]
     return np.concatenate([np.empty(0), *parts])
-
-
-def _subset_fit(solution: Solution, individuals: Indexes, found: dict[str, Floats]) -> SubsetFit:
-    terms, weights = [own.term for own in solution.backend.system.genetic], solution.weights()[0]
-    values = {term.name: _rows_times(*relationships_of(term, individuals), weights[term.name]) for term in terms}
-    return SubsetFit(values, found, solution.fixed_effects()[0], solution.table.variances(0), solution.diagnostics)

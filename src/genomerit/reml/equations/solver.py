@@ -7,6 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from genomerit import progress
+from genomerit.compute.arrays import Floats
 from genomerit.compute.linear.sparse_factor import Analysis
 from genomerit.compute.resources import require_memory, spare_memory
 from genomerit.errors import some
@@ -134,13 +135,17 @@ class EquationSolver:
         return GradientBackend(self.equations)
 
     def solve(
-        self, known: estimator.Known | None, max_iterations: int | None, with_reliabilities: bool
+        self,
+        known: estimator.Known | None,
+        max_iterations: int | None,
+        with_reliabilities: bool,
+        near: Floats | None = None,
     ) -> estimator.Solution:
         """Reliabilities must be asked with the solution's own problems."""
         backend = self._backend(with_reliabilities)
         if with_reliabilities and self.exact:
             self._term.diagonal()  # H's may take a factor, for which there is room only before the equations' own
-        solution = estimator.solve(self._seen, backend, known, max_iterations)
+        solution = estimator.solve(self._seen, backend, known, max_iterations, near)
         solution.diagnostics.update(solver="equations", unknowns=int(self.equations.starts[-1]))
         if isinstance(backend, GradientBackend):
             solution.diagnostics.update(solver="conjugate gradients", steps=backend.steps, log_likelihood=None)

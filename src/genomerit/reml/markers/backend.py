@@ -6,7 +6,7 @@ and M = I + ΛFᵀSFΛ = LLᵀ,
     σ²P = S − SFΛM⁻¹ΛFᵀS,   σ²ΛFᵀPFΛ = I − M⁻¹,   and the effects' errors have covariance σ²ΛM⁻¹Λ.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 
 import numpy as np
@@ -28,7 +28,7 @@ from genomerit.terms.term import GenomicTerm, GroupTerm
 
 _LEAST_RATIO = 1e-12  # stands in for a variance of zero, whose trace is a limit
 _WIDEST_WEIGHTS = 1e6  # beyond this FᵀSF has too few digits for the light records
-_ROUGH_DIAGONAL = 1000  # of M. The information loses as many digits, which refining Py does not show
+_ROUGH_DIAGONAL = 1000  # of ΛFᵀFΛ. The information loses as many digits, which refining Py does not show
 _PROBING = 1000  # a step's probes cost as much as inverting L where its rows squared are this many times the records
 _BYTES_A_RECORD = 4000
 _ROWS_A_PIECE, _INDIVIDUALS_A_PIECE = 128, 16384
@@ -55,21 +55,23 @@ def is_large(problem: Problem) -> bool:
 
 
 def memory_needed(problem: Problem) -> int:
-    """FᵀSF, L, the fixed effects' regressions, a copy of the genotypes, and the vectors."""
+    """FᵀSF, L, FᵀQ and a copy of it, a copy of the genotypes, and the vectors."""
     size, records, columns = equations(problem), len(problem.y), int(problem.design.shape[1])
-    return (12 if is_large(problem) else 16) * size**2 + 24 * columns * size + records * (size // 2 + _BYTES_A_RECORD)
+    return (12 if is_large(problem) else 16) * size**2 + 16 * columns * size + records * (size // 2 + _BYTES_A_RECORD)
 
 
 class MarkerBackend:
     iterative = False
     intact = False
 
-    def __init__(self, problems: Sequence[Problem]) -> None:
-        self.system, self.large = standardised(problems), is_large(*problems)
+    def __init__(
+        self, problems: Sequence[Problem], large: bool | None = None, product: Callable[[], Floats] | None = None
+    ) -> None:
+        """`product` makes FᵀF as `RandomDesign.of_records` would, for a caller that has a quicker way."""
+        self.system, self.large = standardised(problems), is_large(*problems) if large is None else large
         self.tolerance = LARGE_TOLERANCE if self.large else EXACT_TOLERANCE
         self.variances: Floats = np.empty(0)
-        self._design = RandomDesign(self.system)
-        self._product, self._regressions = self._design.absorbed()
+        self._design, self._given_product = RandomDesign.of(self.system), product
         self._owners = np.repeat(
             [own.parameters[0, 0] for own in self.system.random], [width_of(own.term) for own in self.system.random]
         )
@@ -77,16 +79,33 @@ class MarkerBackend:
         self._pieces = executor.spans(self._design.width, _ROWS_A_PIECE)
         self._roots: Floats = np.empty(0)
         """Λ."""
-        self._factor: Array = np.zeros(self._product.shape, np.float32 if self.large else np.float64)
+        self._absorb(np.float32 if self.large else np.float64)
         self._inverted = False
         """Whether `_factor` holds L⁻¹ in place of L."""
+
+    def _absorb(self, precision: type) -> None:
+        """Makes FᵀSF = FᵀF − FᵀQQᵀF, where Q is the basis of X, and room for L."""
+        if self._given_product is None:
+            whole, scales = self._design.cross_product(), np.ones(self._design.width)
+        else:
+            units = self.system.variance_units
+            whole, scales = self._given_product(), np.sqrt(units / units[-1])[self._owners]
+        self._product: Array = whole if precision is np.float64 else np.zeros(whole.shape, precision)
+        for rows in self._pieces:
+            self._product[rows, : rows.stop] = whole[rows, : rows.stop] * (scales[rows, None] * scales[: rows.stop])
+        self._squares = self._product.diagonal().copy()
+        del whole
+        with progress.stage("relationships"):
+            self._coordinates = self._design.coordinates(self.system.basis, precision)
+            dense.subtract_outer_in_place(self._product, self._coordinates)
+        self._factor: Array = np.zeros(self._product.shape, precision)
 
     def move_to(self, variances: Floats) -> float | None:
         self.variances, self._inverted, factor = variances, False, self._factor
         if not variances[-1] > 0:
             return None
         self._roots = roots = np.sqrt(np.maximum(variances / variances[-1], _LEAST_RATIO))[self._owners]
-        if factor.dtype == np.float32 and (self._product.diagonal() * roots**2).max() > _ROUGH_DIAGONAL:
+        if factor.dtype == np.float32 and (self._squares * roots**2).max() > _ROUGH_DIAGONAL:
             return None  # which asks for float64
 
         def assemble(rows: slice) -> None:
@@ -140,19 +159,23 @@ class MarkerBackend:
     def sharpen(self) -> bool:
         if self._factor.dtype == np.float64:
             return False
-        self._factor = np.empty(0)  # let it go before its successor is made
-        work = f"Solving {len(self._product):,} ill-conditioned equations in double precision"
-        require_memory(self._product.nbytes, work, "Fit fewer markers or terms.")
-        self._factor = np.zeros(self._product.shape)
+        size = self._design.width
+        self._factor = self._product = np.empty(0)  # let them go before their successors are made
+        work = f"Solving {size:,} ill-conditioned equations in double precision"
+        require_memory(16 * size**2, work, "Fit fewer markers or terms.")
+        self._absorb(np.float64)
         return True
 
     def fixed_variances(self, combinations: sparse.csr_array) -> Floats:
         """Those of least squares, and what the errors of the random effects add."""
-        added = np.empty(combinations.shape[0])
+        basis, added = self.system.basis, np.empty(combinations.shape[0])
+        with_levels, with_matrix = map(np.ascontiguousarray, np.split(self._coordinates.T, [basis.levels.count]))
         for some in executor.spans(len(added), 8 * _ROWS_A_PIECE):
-            halves = self._solve((combinations[some] @ self._regressions * self._roots).T)
+            of_levels, of_matrix = basis.restated(combinations[some])
+            regressions = of_levels.astype(with_levels.dtype) @ with_levels + dense.multiply(of_matrix, with_matrix)
+            halves = self._solve((regressions * self._roots).T)
             added[some] = np.square(halves, dtype=np.float64).sum(axis=0)
-        return np.asarray(self.variances[-1] * (self.system.basis.plain_variances(combinations) + added))
+        return np.asarray(self.variances[-1] * (basis.plain_variances(combinations) + added))
 
     def explained(self, individuals: Indexes) -> Floats:
         spans = zip(self.system.random, self._design.spans, strict=True)

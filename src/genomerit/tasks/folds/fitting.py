@@ -16,17 +16,14 @@ from genomerit.compute.resources import require_memory, spare_memory
 from genomerit.data.cohort import Cohort
 from genomerit.errors import InputError
 from genomerit.model.problem import PERMANENT, RESIDUAL, Problem
-from genomerit.reml import estimator as reml
-from genomerit.reml.dense import folds as reml_folds
-from genomerit.reml.dense.folds import FoldSolver, SubsetFit
-from genomerit.reml.reliability import reliabilities
+from genomerit.reml.folds import FoldSolver, SubsetFit
 from genomerit.tasks.folds.model_grid import Model
 from genomerit.tasks.folds.predictions import prediction_of
 from genomerit.tasks.folds.store import FoldStore
 from genomerit.tasks.modelling.specification import Specification, TraitRecords
 from genomerit.tasks.solving.checkpoints import CheckpointFile, fingerprint
 from genomerit.tasks.solving.estimation import lasting_parts
-from genomerit.tasks.solving.solvers import Dense, Solver, as_numbers
+from genomerit.tasks.solving.solvers import as_numbers
 from genomerit.terms.term import GeneticTerm
 from genomerit.validation.folds import Fold
 from genomerit.validation.scores import Prediction
@@ -64,7 +61,7 @@ class FoldFitter:
     store: FoldStore
     cohort: Cohort
     _found: dict[int, list[Prediction]] = field(default_factory=dict)
-    _planned: Solver | None = None
+    _solver: FoldSolver | None = None
 
     def __getstate__(self) -> dict[str, object]:
         """A worker only fits. It writes no files, and has the terms in place of the genotypes."""
@@ -113,10 +110,9 @@ class FoldFitter:
         """
         sampler, threads = self.model.sampler, executor.thread_count()
         if sampler is None:
-            remedy = "Give only the recorded individuals' genotypes."
-            self._planned = self.model.estimation.prepare(
-                [self._problems], self.cohort, remedy, len(self.traits[0].folds)
-            )
+            if self._solver is None:
+                remedy, folds = "Give only the recorded individuals' genotypes.", len(self.traits[0].folds)
+                self._solver = self.model.estimation.prepare([self._problems], self.cohort, remedy, folds).for_folds()
             return 1
         needed = bayes.memory_needed(self._problems[0], sampler.plan)
         require_memory(needed, f"Sampling {self.model.name}", "Use fewer chains, markers or individuals.")
@@ -191,40 +187,17 @@ class FoldFitter:
             for own, problem, found, data, fold in zip(records, problems, fits, self.traits, folds, strict=True)
         ]
 
-    @cached_property
-    def _solver(self) -> FoldSolver:
-        return FoldSolver(self._problems[0], len(self.traits[0].folds), self.model.options.max_iterations)
-
     def _fit(
         self, problems: list[Problem], training: Mask, tested: list[Indexes], number: int
     ) -> tuple[list[SubsetFit], Floats | None]:
         """And the thresholds, for scores."""
-        known, options = self._known(problems), self.model.options
         if sampler := self.model.sampler:
             return self._sample(problems[0], sampler, tested[0], number)
-        if not isinstance(self._planned, Dense) or len(problems) > 1 or not reml_folds.suits(problems[0]):
-            return self._refit(problems, known, tested, options.reliabilities and number > 0), None
+        assert self._solver
         if not number:
-            return [self._solver.whole(as_numbers(known), tested[0])], None
-        return [self._solver.fold(problems[0], training, as_numbers(known), tested[0], options.reliabilities)], None
-
-    def _refit(
-        self, problems: list[Problem], known: reml.Known | None, tested: list[Indexes], reliable: bool
-    ) -> list[SubsetFit]:
-        assert self._planned
-        solution, anyone = self._planned.solve(problems, known), np.unique(np.concatenate(tested))
-        sure = reliabilities(solution.problems, solution.backend, anyone).by_trait if reliable else [{}] * len(problems)
-        effects, fixed = solution.effects(), solution.fixed_effects()
-        return [
-            SubsetFit(
-                {own.name: own.term.values(effects[k][own.name])[tested[k]] for own in problem.genetic_effects},
-                {name: own[np.searchsorted(anyone, tested[k])] for name, own in sure[k].items()},
-                fixed[k],
-                solution.table.variances(k),
-                solution.diagnostics,
-            )
-            for k, problem in enumerate(problems)
-        ]
+            return self._solver.whole(self._known(problems), tested), None
+        reliable = self.model.options.reliabilities
+        return self._solver.fold(problems, training, self._known(problems), tested, reliable), None
 
     def _sample(
         self, problem: Problem, sampler: bayes.Sampler, tested: Indexes, number: int

@@ -10,7 +10,7 @@ from genomerit.model.fitted import mean_diagonals
 from genomerit.model.layout import DEVIATIONS
 from genomerit.model.problem import BREEDING_VALUE, GENETIC, TOTAL, Problem, genetic_sums, within
 from genomerit.model.scores import Scores
-from genomerit.reml.dense.folds import SubsetFit
+from genomerit.reml.folds import SubsetFit
 from genomerit.results.individuals import genetic_values, in_environments
 from genomerit.tasks.modelling.specification import Specification, TraitRecords
 from genomerit.validation.scores import Prediction

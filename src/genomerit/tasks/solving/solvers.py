@@ -11,6 +11,7 @@ from typing import ClassVar
 
 from genomerit import progress
 from genomerit.compute import executor
+from genomerit.compute.arrays import Floats
 from genomerit.compute.device.base import Device
 from genomerit.compute.device.covariance import OnDevice, bytes_needed
 from genomerit.compute.resources import spare_memory
@@ -20,10 +21,13 @@ from genomerit.reml import backend
 from genomerit.reml import estimator as reml
 from genomerit.reml.dense import routes
 from genomerit.reml.dense.cholesky import CholeskyBackend
+from genomerit.reml.dense.folds import DenseFolds
 from genomerit.reml.equations import solver as equations
+from genomerit.reml.folds import FoldSolver
 from genomerit.reml.iterative import estimator as iterative
 from genomerit.reml.iterative.room import Room
 from genomerit.reml.markers import backend as markers
+from genomerit.reml.markers.folds import MarkerFolds
 from genomerit.reml.markers.random_design import is_counted, width_of
 from genomerit.reml.reliability import Reliabilities
 from genomerit.reml.standardise import shape_of
@@ -34,7 +38,8 @@ Given = Sequence[reml.Known | None]
 
 _GRAM_RATE, _FACTOR_RATE, _PASS_RATE = 1e11, 4e10, 3e9  # multiply-adds, and entries of W, a second
 _LOOKUP_RATE = 3e10  # multiply-adds a second between features and float64 vectors; twice that in float32
-_FACTORISATIONS, _PASSES = 9, 250
+_FACTORISATIONS, _FOLD_FACTORISATIONS, _PASSES = 9, 5, 250
+_HELD_OUT = 0.2  # of the records, in a usual fold
 _PARTNERS = 16  # effects that one environment's deviation is added to, at most
 _RELIABILITY_COLUMNS = 8192  # that are in flight at once, temporaries included
 
@@ -83,8 +88,17 @@ class Solver(ABC):
     def seconds(self) -> float: ...
 
     @abstractmethod
-    def solve(self, model: Model, known: reml.Known | None) -> reml.Solution:
-        """One of the job's models, or one like it."""
+    def solve(self, model: Model, known: reml.Known | None, near: Floats | None = None) -> reml.Solution:
+        """One of the job's models, or one like it. A solver may start from the variances that are `near`."""
+
+    def for_folds(self) -> FoldSolver:
+        """Of a job with one model."""
+        job = self.job
+        return self._fold_solver(job.models[0], job.folds, job.max_iterations, self.solve)
+
+    @property
+    def _fold_solver(self) -> type[FoldSolver]:
+        return FoldSolver
 
     @abstractmethod
     def candidate_reliabilities(self, model: Model, known: reml.Known, first: int) -> Reliabilities:
@@ -136,8 +150,12 @@ class Dense(Solver):
         work = routes.work_needed(job.models, job.estimating, job.folds, job.reliabilities)
         return grams / _GRAM_RATE + work / _FACTOR_RATE
 
-    def solve(self, model: Model, known: reml.Known | None) -> reml.Solution:
-        return reml.solve(model, routes.direct(model), known, self.job.max_iterations)
+    def solve(self, model: Model, known: reml.Known | None, near: Floats | None = None) -> reml.Solution:
+        return reml.solve(model, routes.direct(model), known, self.job.max_iterations, near)
+
+    @property
+    def _fold_solver(self) -> type[FoldSolver]:
+        return DenseFolds if DenseFolds.suits(self.job.models[0]) else FoldSolver
 
     def candidate_reliabilities(self, model: Model, known: reml.Known, first: int) -> Reliabilities:
         if len(model) == 1 and not self._routes:
@@ -190,8 +208,8 @@ class DenseOnDevice(Solver):
     def _backend(self, model: Model) -> CholeskyBackend:
         return CholeskyBackend.of(model, False, partial(OnDevice, self.device))
 
-    def solve(self, model: Model, known: reml.Known | None) -> reml.Solution:
-        return reml.solve(model, self._backend(model), known, self.job.max_iterations)
+    def solve(self, model: Model, known: reml.Known | None, near: Floats | None = None) -> reml.Solution:
+        return reml.solve(model, self._backend(model), known, self.job.max_iterations, near)
 
     def candidate_reliabilities(self, model: Model, known: reml.Known, first: int) -> Reliabilities:
         return reml.candidate_reliabilities(model, known, first, self._backend)
@@ -218,15 +236,22 @@ class Markers(Solver):
             size, records = markers.equations(problem), len(problem.y)
             counted = sum(width_of(own.term) ** 2 for own in problem.effects if is_counted(own.term, problem.weights))
             products = records * (counted / _GRAM_RATE + (size**2 - counted) / _LOOKUP_RATE) / 2
-            factors = (_FACTORISATIONS if job.estimating else 2) * size**3 / 6 / _FACTOR_RATE
-            passes = _PASSES * records * size / _LOOKUP_RATE * job.estimating
-            reliabilities = job.reliabilities * problem.genetic_terms[0].size * size**2 / 4 / _LOOKUP_RATE
-            return (1 + job.folds) * (products + factors + passes) + reliabilities
+            absorbing, factor = int(problem.design.shape[1]) * size**2 / 2 / _FACTOR_RATE, size**3 / 6 / _FACTOR_RATE
+            step = factor + _PASSES / _FACTORISATIONS * records * size / _LOOKUP_RATE
+            reliability = job.reliabilities * size**2 / 4 / _LOOKUP_RATE
+            whole = products + absorbing + (_FACTORISATIONS * step if job.estimating else 2 * factor)
+            fold = absorbing + (_FOLD_FACTORISATIONS * step if job.estimating else 2 * factor)
+            fold += _HELD_OUT * (products + records * reliability)
+            return whole + job.folds * fold + problem.genetic_terms[0].size * reliability
 
         return sum(map(of, job.problems))
 
-    def solve(self, model: Model, known: reml.Known | None) -> reml.Solution:
-        return reml.solve(model, markers.MarkerBackend(model), known, self.job.max_iterations)
+    def solve(self, model: Model, known: reml.Known | None, near: Floats | None = None) -> reml.Solution:
+        return reml.solve(model, markers.MarkerBackend(model), known, self.job.max_iterations, near)
+
+    @property
+    def _fold_solver(self) -> type[FoldSolver]:
+        return MarkerFolds
 
     def candidate_reliabilities(self, model: Model, known: reml.Known, first: int) -> Reliabilities:
         return reml.candidate_reliabilities(model, known, first, markers.MarkerBackend)
@@ -259,7 +284,7 @@ class Iterative(Solver):
 
         return (1 + self.job.folds) * _PASSES * sum(map(of_a_pass, self.job.models))
 
-    def solve(self, model: Model, known: reml.Known | None) -> reml.Solution:
+    def solve(self, model: Model, known: reml.Known | None, near: Floats | None = None) -> reml.Solution:
         return iterative.solve(model, known, self.job.max_iterations, self.seed, self._room)
 
     def _each(self, fit: Callable[[int], list[Estimate]]) -> list[list[Estimate]]:
@@ -308,8 +333,8 @@ class Sparse(Solver):
     def seconds(self) -> float:
         return (1 + self.job.folds) * sum(own.seconds_needed() for own in self._planned.values())
 
-    def solve(self, model: Model, known: reml.Known | None) -> reml.Solution:
-        return self._for(model).solve(known, self.job.max_iterations, self.job.reliabilities)
+    def solve(self, model: Model, known: reml.Known | None, near: Floats | None = None) -> reml.Solution:
+        return self._for(model).solve(known, self.job.max_iterations, self.job.reliabilities, near)
 
     def _estimates(self, model: Model, known: reml.Known | None) -> list[Estimate]:
         return self._for(model).estimate(known, self.job.max_iterations, self.job.reliabilities)
