@@ -17,7 +17,9 @@ def test_codes_round_trip_and_are_counted(rows, columns):
     packed = Packed.from_codes(given)
     assert_array_equal(packed.codes(), given)
     assert_array_equal(packed.counts, np.column_stack([(given == code).sum(axis=1) for code in range(4)]))
-    for code in (1, 2, 3):
+    chosen = np.arange(columns) % 5 > 0
+    for code in range(4):
+        assert_array_equal(packed.row_counts(code, chosen), (given[chosen] == code).sum(axis=0))
         assert_array_equal(packed.row_counts(code), (given == code).sum(axis=0))
 
 

@@ -13,7 +13,6 @@ from genomerit.data import duplicates, gaps
 from genomerit.data.blocks import Blocks
 from genomerit.data.genotypes import ON_FIRST, ON_SECOND, UNPHASED
 from genomerit.data.hardy_weinberg import hardy_weinberg_p
-from genomerit.data.row_counts import count_gaps_and_heterozygotes
 
 
 def exact_p(first, mixed, second):
@@ -35,16 +34,6 @@ def test_the_hardy_weinberg_test_is_exact():
 
 def test_a_p_value_too_small_for_a_float_is_zero():
     assert hardy_weinberg_p(np.array([[500_000, 0, 500_000], [0, 1_000_000, 0]])).tolist() == [0, 0]
-
-
-@pytest.mark.parametrize("markers", [1, 16, 17, 4100])
-def test_row_counts(markers):
-    dosages = samples.alleles(21, markers, missing=0.2).sum(axis=2)
-    chosen = np.random.default_rng(0).random(markers) < 0.8
-    assert_array_equal(
-        count_gaps_and_heterozygotes(samples.genotypes(dosages).calls, chosen),
-        [np.isnan(dosages[:, chosen]).sum(axis=1), (dosages[:, chosen] == 1).sum(axis=1)],
-    )
 
 
 def noisy_copy(row, errors, missing, rng):

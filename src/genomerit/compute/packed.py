@@ -86,6 +86,17 @@ def _count_columns(words: Array, counts: Array) -> None:
                     out[3] += gaps
 
 
+@kernel
+def _count_rows(words: Array, pattern: np.uint32, chosen: Array, counts: Array) -> None:
+    for word in range(len(words)):
+        source, wanted = words[word], chosen[word, 0]
+        for row in range(len(source)):
+            match = np.uint32(source[row] ^ pattern)
+            ones = np.uint32(match & match >> 1 & wanted)
+            fours = np.uint32((ones + (ones >> 2)) & 0x33333333)
+            counts[row] += np.uint32(np.uint32((fours + (fours >> 4)) & 0x0F0F0F0F) * np.uint32(0x01010101)) >> 24
+
+
 def pack_words(codes: Array) -> Array:
     """The words for a (columns, rows) array of codes."""
     words = np.zeros((word_count(len(codes)), codes.shape[1]), np.uint32)
@@ -161,13 +172,14 @@ class Packed:
         executor.run(lambda piece: _count_columns(self.words[piece], counts[piece.start * PER_WORD :]), self.pieces())
         return counts[: self.columns]
 
-    def row_counts(self, code: int) -> Array:
-        """How often each row holds a code other than 0."""
-        pattern = LOW_BITS * np.uint32(MISSING - code)
+    def row_counts(self, code: int, columns: Mask | None = None) -> Array:
+        """How often each row holds a code, in the chosen columns or else in all."""
+        chosen = self.low_bits_of(np.ones(self.columns, np.bool_) if columns is None else columns)
 
         def count(piece: slice) -> Array:
-            match = self.words[piece] ^ pattern
-            return np.asarray(np.bitwise_count(match & (match >> 1) & LOW_BITS).sum(axis=0, dtype=np.int64))
+            counts = np.zeros(self.rows, np.uint32)
+            _count_rows(self.words[piece], LOW_BITS * np.uint32(MISSING - code), chosen[piece], counts)
+            return counts
 
         return sum(executor.stream(count, self.pieces()), np.zeros(self.rows, np.int64))
 

@@ -1,4 +1,4 @@
-"""Numbering the distinct texts of a long column."""
+"""Numbering the distinct values of a long column."""
 
 import numpy as np
 import pandas as pd
@@ -6,6 +6,19 @@ import pandas as pd
 from genomerit.compute.arrays import Array, Indexes
 
 _PROBES = 8
+
+
+def with_examples(keys: Array) -> tuple[Indexes, Indexes]:
+    """Codes for whole numbers, in the order of their first sight, and a place where each code stands."""
+    codes, distinct = pd.factorize(keys, size_hint=1024)
+    places = np.empty(len(distinct), np.intp)
+    places[codes] = np.arange(len(codes))
+    return codes, places
+
+
+def surely_distinct(texts: list[str]) -> bool:
+    """Three times as fast as a set. False for distinct texts too, if two should share a hash."""
+    return bool(np.diff(np.sort(np.fromiter(map(hash, texts), np.int64, len(texts)))).all())
 
 
 def by_identity(objects: Array) -> tuple[Indexes, Array]:
@@ -16,9 +29,7 @@ def by_identity(objects: Array) -> tuple[Indexes, Array]:
     addresses = np.frombuffer(objects.tobytes(), np.intp)
     if not any(np.count_nonzero(addresses == own) > 1 for own in addresses[:: len(addresses) // _PROBES + 1]):
         return np.arange(len(objects)), objects
-    codes, distinct = pd.factorize(addresses, size_hint=1024)
-    places = np.empty(len(distinct), np.intp)
-    places[codes] = np.arange(len(codes))
+    codes, places = with_examples(addresses)
     return codes, objects[places]
 
 

@@ -8,6 +8,7 @@ import pandas as pd
 
 from genomerit import progress
 from genomerit.compute.arrays import Array, Floats, Indexes, Mask
+from genomerit.compute.repeats import factorized
 from genomerit.data.genotypes import Genotypes
 from genomerit.data.markers import ALLELES, chromosome_keys, completed_alleles, is_placed, is_unnamed
 from genomerit.errors import InputError, some
@@ -43,7 +44,7 @@ class Alignment:
     @classmethod
     def of(cls, markers: pd.DataFrame, wanted: pd.DataFrame) -> Self:
         columns = _find(markers, wanted)
-        (a, b, c, d), complement = _allele_codes(wanted, markers.iloc[columns])
+        (a, b, c, d), complement = _allele_codes(wanted, markers, columns)
         ours, theirs = np.sign(a) + np.sign(b), np.sign(c) + np.sign(d)
         named, unchecked = (columns >= 0) & (ours * theirs > 0), (columns >= 0) & (ours * theirs == 0)
         lone = named & (ours + theirs == 2)  # each side names one allele, as where a batch is fixed for it
@@ -60,7 +61,8 @@ class Alignment:
         unresolved = (ambiguous | lone) & some_direct & some_flipped
         if not some_direct and not some_flipped:
             unresolved = lone & (reverse | (np.sum(lone & reverse) > np.sum(lone & direct)))
-        unresolved |= unchecked & (ours > 0) & unidentified(markers)[columns]
+        if unchecked.any():
+            unresolved |= unchecked & (ours > 0) & unidentified(markers)[columns]
         # Two lone alleles that differ are the marker's two, so they swap if both are in the same column.
         differ = lone & ~np.where(flipped, reverse, direct)
         swapped = np.where(differ, (a > 0) == (c > 0), np.where(flipped, swapped_if_flipped, swapped))
@@ -164,6 +166,8 @@ def unidentified(markers: pd.DataFrame) -> Mask:
 
 def _find(markers: pd.DataFrame, wanted: pd.DataFrame) -> Indexes:
     """By name; and by place where a side has no name, or one that was made for a record with several alleles."""
+    if np.array_equal(markers["marker"], wanted["marker"]):
+        return np.arange(len(wanted))
     columns: Indexes = pd.Index(markers["marker"]).get_indexer(pd.Index(wanted["marker"]))
     lost, spare = np.flatnonzero(columns < 0), np.delete(np.arange(len(markers)), columns[columns >= 0])
     ours, theirs = wanted["position"].to_numpy()[lost], markers["position"].to_numpy()[spare]
@@ -197,16 +201,19 @@ def _of_one_kind(one: Array, other: Array) -> Mask:
     return np.asarray(((one < _B) == (other < _B)) | ((np.minimum(one, other) == _A) & (np.maximum(one, other) == _B)))
 
 
-def _allele_codes(*tables: pd.DataFrame) -> tuple[list[Array], Array]:
-    """Each table's two allele columns as numbers, 0 for no name, and each number's complement (-1 if it has none)."""
-    columns = [np.asarray(table[name], object) for table in tables for name in ("allele", "other_allele")]
-    codes, spellings = pd.factorize(np.concatenate([np.array(["", *_BASES, "B"], object), *columns]))
-    merged, names = pd.factorize(np.array([spelling.upper() for spelling in spellings], object))
-    complement = np.full(len(names), -1)
+def _allele_codes(wanted: pd.DataFrame, markers: pd.DataFrame, columns: Indexes) -> tuple[list[Array], Array]:
+    """The two alleles on each side as numbers, 0 for no name, and each number's complement (-1 if it has none)."""
+    numbers = {name: number for number, name in enumerate(["", *_BASES, "B"])}
+
+    def numbered(table: pd.DataFrame, name: str) -> Array:
+        codes, spellings = factorized(table[name])
+        return np.array([numbers.setdefault(own.upper(), len(numbers)) for own in spellings], np.int32)[codes]
+
+    pairs = np.array([[numbered(wanted, own), numbered(markers, own)[columns]] for own in ALLELES])
+    pairs *= pairs[0] != pairs[1]  # two alleles that are spelt alike, such as '-' and '-', are not named
+    complement = np.full(len(numbers), -1, np.int32)
     complement[:5] = [0, 4, 3, 2, 1]
-    pairs = merged[codes[_B + 1 :]].reshape(len(tables), 2, -1)
-    pairs *= pairs[:, :1] != pairs[:, 1:]  # two alleles that are spelt alike, such as '-' and '-', are not named
-    return list(pairs.reshape(len(columns), -1)), complement
+    return [*pairs[:, 0], *pairs[:, 1]], complement
 
 
 def _agree(a: Array, b: Array, c: Array, d: Array) -> Mask:

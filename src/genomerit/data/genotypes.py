@@ -146,7 +146,7 @@ class Genotypes:
     def means(self) -> Floats:
         """Each marker's mean dosage among the calls made; NaN if there are none."""
         counts = self.calls.counts
-        made = counts[:, :MISSING].sum(axis=1)
+        made = self.shape[0] - counts[:, MISSING]
         sums = self._amount_sums[0] if self.amounts else counts[:, 1] + 2 * counts[:, 2]
         return np.asarray(sums / np.where(made, made, np.nan))
 

@@ -5,6 +5,7 @@ import numpy as np
 from genomerit.compute import executor
 from genomerit.compute.arrays import Array, Floats
 from genomerit.compute.compiling.jit import kernel
+from genomerit.compute.repeats import with_examples
 
 _TIE = 1 + 1e-9
 _NEGLIGIBLE = 1e-13
@@ -34,6 +35,9 @@ def _exact_tests(counts: Array, out: Floats) -> None:
 
 def hardy_weinberg_p(counts: Array) -> Floats:
     """For each row of genotype counts, the chance of a table that is no likelier, given the allele counts."""
-    counts, out = np.ascontiguousarray(counts, np.int64), np.empty(len(counts))
-    executor.run(lambda piece: _exact_tests(counts[piece], out[piece]), executor.spans(len(out), 8192))
-    return out
+    size = int(counts.max(initial=0)) + 1  # many markers share a table, unless its counts are too large for one key
+    keys = counts[:, :3] @ size ** np.arange(3) if size < 1 << 21 else np.arange(len(counts))
+    which, examples = with_examples(keys)
+    out = np.empty(len(examples))
+    executor.run(lambda piece: _exact_tests(counts[examples[piece]], out[piece]), executor.spans(len(out), 8192))
+    return np.asarray(out[which])

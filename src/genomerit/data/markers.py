@@ -13,6 +13,7 @@ import pandas as pd
 
 from genomerit import progress
 from genomerit.compute.arrays import Indexes, Mask
+from genomerit.compute.repeats import surely_distinct
 from genomerit.errors import InputError, did_you_mean, some
 
 COLUMNS = ("marker", "chromosome", "position", "allele", "other_allele")
@@ -78,8 +79,7 @@ def is_numbered(markers: pd.DataFrame) -> bool:
 def _unique_names(markers: pd.DataFrame) -> "pd.Series[str]":
     """Tell unnamed and same-named markers apart by what does not depend on their order or counted allele."""
     names = markers["marker"]
-    hashes = np.sort(np.fromiter(map(hash, [*np.asarray(names).tolist(), "", "."]), np.int64))
-    if np.diff(hashes).all():  # three times as fast as a set
+    if surely_distinct([*np.asarray(names).tolist(), "", "."]):
         return names
     unnamed = names.isin(("", "."))
     if unnamed.all() and not markers["position"].any():

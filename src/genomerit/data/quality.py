@@ -17,7 +17,6 @@ from genomerit.data.duplicates import LEAST_MARKERS, concordances, find_duplicat
 from genomerit.data.genotypes import HETEROZYGOUS, Genotypes
 from genomerit.data.hardy_weinberg import hardy_weinberg_p
 from genomerit.data.markers import on_chromosomes
-from genomerit.data.row_counts import count_gaps_and_heterozygotes
 from genomerit.errors import InputError, some
 
 _ONE_SEX = ("Y", "W")
@@ -66,9 +65,9 @@ class Review:
     def _sample_shares(self) -> tuple[Floats, Floats]:
         calls, autosomal = self.genotypes.calls, self.autosomal & ~self.unwanted
         expected = ~self.unwanted & ~on_chromosomes(self.genotypes.markers, _ONE_SEX)
-        gaps, heterozygotes = count_gaps_and_heterozygotes(calls, autosomal)
+        gaps, heterozygotes = calls.row_counts(MISSING, autosomal), calls.row_counts(HETEROZYGOUS, autosomal)
         made = autosomal.sum() - gaps
-        gaps = count_gaps_and_heterozygotes(calls, expected)[0] if (expected != autosomal).any() else gaps
+        gaps = calls.row_counts(MISSING, expected) if (expected != autosomal).any() else gaps
         return ratio(gaps, expected.sum()), heterozygotes / np.where(made, made, np.nan)
 
     @property

@@ -10,6 +10,7 @@ import pandas as pd
 from genomerit import progress
 from genomerit.compute.arrays import Array, Indexes, Mask
 from genomerit.compute.compiling.jit import kernel
+from genomerit.compute.repeats import with_examples
 from genomerit.data.genotypes import Genotypes
 from genomerit.data.markers import marker_table, rows_of
 from genomerit.errors import InputError
@@ -89,9 +90,7 @@ class Listing:
         return [self.text[start:stop].translate(_BLANKED).split()[column].decode() for start, stop in bounds]
 
     def labels(self, column: int) -> "pd.Categorical[str]":
-        which, distinct = pd.factorize(self.keys[column])
-        examples = np.empty(len(distinct), np.intp)
-        examples[which] = np.arange(len(which))
+        which, examples = with_examples(self.keys[column])
         return pd.Categorical.from_codes(which, pd.Index(self.cells(column, examples)))
 
     def write(self, path: Path, chosen: Mask) -> None:

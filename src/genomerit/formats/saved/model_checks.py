@@ -11,6 +11,7 @@ import pandas as pd
 
 from genomerit.compute.arrays import Array
 from genomerit.compute.packed import Packed, heterozygote_bits, word_count
+from genomerit.compute.repeats import surely_distinct
 from genomerit.data.genotypes import Genotypes
 from genomerit.data.markers import COLUMNS
 from genomerit.errors import InputError
@@ -71,10 +72,11 @@ def _indexes(value: Array, limit: int, part: str) -> Array:
 
 def _check_model(model: FittedModel) -> None:
     markers, count = model.markers, len(model.markers)
-    _require(set(COLUMNS) <= set(markers) and (count or not model.codings) and markers["marker"].is_unique, "markers")
+    _require(set(COLUMNS) <= set(markers) and (count or not model.codings), "markers")
     for name in COLUMNS if count else ():
-        kind = pd.api.types.infer_dtype(markers[name], skipna=False)
-        _require(kind == ("integer" if name == "position" else "string") and markers[name].notna().all(), "markers")
+        kind = pd.api.types.infer_dtype(np.asarray(markers[name]), skipna=False)
+        _require(kind == ("integer" if name == "position" else "string"), "markers")
+    _require(surely_distinct(np.asarray(markers["marker"]).tolist()) or markers["marker"].is_unique, "markers")
     _array(model.frequencies, np.float64, (count,), "frequencies")
     _require(0 <= model.typical_calls <= count and model.terms and model.traits, "counts")
     fixed = len(_indexes(model.fixed_markers.indexes, count, "fixed markers"))
