@@ -3,14 +3,15 @@
 xlsxwriter takes microseconds a cell, so it lays out only an empty workbook. The rows are put into its sheets as XML.
 """
 
+import html
 import io
 import math
 import re
 import zipfile
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
-from xml.sax.saxutils import escape
 
 import numpy as np
 import pandas as pd
@@ -108,7 +109,7 @@ def _cells(column: "pd.Series[Any]") -> delimited.Column:
 def _as_xml(text: str) -> str:
     if 2 * len(text) > _LONGEST_TEXT:  # which counts UTF-16 units
         text = text.encode("utf-16-le")[: 2 * _LONGEST_TEXT].decode("utf-16-le", "ignore")
-    return _ESCAPED.sub(lambda found: f"_x{ord(found[0]):04X}_", escape(text))
+    return _ESCAPED.sub(lambda found: f"_x{ord(found[0]):04X}_", html.escape(text, quote=False))
 
 
 def _rows(columns: list[delimited.Column], places: list[tuple[str, str]], count: int) -> Iterator[Array]:
@@ -119,11 +120,11 @@ def _rows(columns: list[delimited.Column], places: list[tuple[str, str]], count:
         parts = [(numbers, Marks('<row r="', '">'))]
         for column, (letters, style) in zip(columns, places, strict=True):
             cells = delimited.cells_at(column, rows)
-            filled = numbers._replace(lengths=numbers.lengths * (cells.lengths > 0))
+            filled = replace(numbers, lengths=numbers.lengths * (cells.lengths > 0))
             parts += [
                 (filled, Marks(f'<c r="{letters}', f'" s="{style}')),
                 (cells, _TEXT if isinstance(column, tuple) else _NUMBER),
             ]
-        return delimited.marked([*parts, (numbers._replace(lengths=0 * numbers.lengths), Marks("", "", "</row>"))])
+        return delimited.marked([*parts, (replace(numbers, lengths=0 * numbers.lengths), Marks("", "", "</row>"))])
 
     return executor.stream(spelt, executor.spans(count, _PIECE_CELLS // len(columns)))
