@@ -73,6 +73,37 @@ def test_a_forecast_that_is_not_estimable_is_empty(herd):
     assert np.flatnonzero(forecasts["predicted"].isna()).tolist() == [149]
 
 
+@pytest.mark.parametrize("unit", [1e-12, 1, 1e12])
+def test_what_is_estimable_does_not_depend_on_the_units_of_aliased_covariates(herd, unit):
+    age = np.random.default_rng(0).normal(size=150) * unit
+    records = herd.records.assign(country=np.where(herd.records["pen"] < "pen4", "north", "south"), a=age, b=2 * age)
+    records.loc[149, ["country", "pen"]] = "south", "pen1"
+    records.loc[148, "b"] += unit
+    forecasts = gm.fit(herd.genotypes, records, trait="y", factor="country,pen", covariate="a,b").forecasts
+    assert np.flatnonzero(forecasts["predicted"].isna()).tolist() == [148, 149]
+
+
+@pytest.mark.parametrize("digits", [6, 8, 17])
+def test_rounded_shares_and_their_sum_change_no_value_and_leave_no_forecast_empty(herd, digits):
+    shares = np.random.default_rng(0).dirichlet([2, 2, 2], 150)
+    records = herd.records.assign(**dict(zip("abc", shares.round(digits).T, strict=True)), whole=shares.sum(axis=1))
+    assert records["whole"].nunique() > 1
+    every, enough = (gm.fit(herd.genotypes, records, trait="y", covariate=own) for own in ("a,b,c,whole", "a,b"))
+    assert_allclose(every.forecasts["predicted"], enough.forecasts["predicted"], atol=1e-10, equal_nan=False)
+
+
+def test_the_cube_of_a_year_is_not_lost_as_an_alias(herd):
+    since = np.random.default_rng(0).integers(-12, 13, 150)
+    records = herd.records.assign(y=herd.records["y"] + herd.records["y"].std() * (since / 6) ** 3)
+
+    def fitted(years):
+        return gm.fit(herd.genotypes, records.assign(a=years, b=years**2, c=years**3), trait="y", covariate="a,b,c")
+
+    with pytest.raises(gm.InputError, match=r"repeat 'c' too nearly.*subtract a typical value"):
+        fitted(since + 2008)
+    assert_allclose(fitted(since + 108).forecasts["predicted"], fitted(since).forecasts["predicted"], atol=1e-7)
+
+
 def test_clones_and_more_individuals_than_markers():
     herd = samples.herd(120, 20, missing=0)
     clones = samples.genotypes(herd.phased[np.arange(120) // 2])

@@ -11,6 +11,8 @@ from genomerit.compute.arrays import Array, Floats, Mask, offsets_of
 from genomerit.compute.linear.aliasing import aliasing
 from genomerit.data.markers import natural_key
 
+_ROUNDING = 1e-14  # a covariate that varies by less than this share of itself is constant
+
 
 @dataclass(frozen=True, eq=False)
 class Predictors:
@@ -44,7 +46,12 @@ class FixedCoding:
         centres = {name: float(np.median(column)) for name, column in predictors.covariates.items()}
         ends = offsets_of(np.array([1, *(len(own) - 1 for own in levels.values()), *[1] * len(centres)]))
         coding = cls(levels, centres, np.zeros(ends[-1], np.bool_), np.zeros(ends[-1]))
-        design, _ = coding._full_design(predictors)
+        steady = {
+            name: np.full(predictors.size, centres[name])
+            for name, column in predictors.covariates.items()
+            if np.ptp(column) < _ROUNDING * abs(centres[name])
+        }
+        design, _ = coding._full_design(replace(predictors, covariates=predictors.covariates | steady))
         kept, null = aliasing(sparse.csr_array(design.T @ design), list(map(slice, ends, ends[1:])))
         return replace(coding, kept=kept, null_vector=null)
 
@@ -58,8 +65,17 @@ class FixedCoding:
         design, known = self._full_design(predictors)
         if self.kept.all():
             return design, known
-        tolerance = 1e-6 * (abs(design) @ abs(self.null_vector)) + 1e-9 * abs(self.null_vector).max()
+        # Xv has no units: an aliased column's share of it has a length of about 1. Covariates may have been rounded.
+        tolerance = 1e-6 * (abs(design) @ abs(self.null_vector)) + (1e-5 if self.aliased_covariates() else 1e-9)
         return design[:, np.flatnonzero(self.kept)], known & (abs(design @ self.null_vector) <= tolerance)
+
+    def aliased_covariates(self) -> list[str]:
+        first = len(self.kept) - len(self.centres)
+        return [name for name, kept in zip(self.centres, self.kept[first:], strict=True) if not kept]
+
+    def remainder(self, predictors: Predictors) -> Floats:
+        """Xv: what the kept columns miss of the others. It is zero where those are aliased exactly."""
+        return np.asarray(self._full_design(predictors)[0] @ self.null_vector)
 
     def last(self, estimates: Floats, count: int) -> Floats:
         """The numbers of the full design's last columns, from those of the kept ones. An aliased column has 0."""

@@ -152,6 +152,7 @@ class Specification:
             raise InputError(f"Every record of {trait!r} in {source} is {y[0]:g}, so there is nothing to evaluate.")
         predictors = self.predictors.take(chosen)
         coding = FixedCoding.learn(predictors)
+        record_checks.require_true_aliases(y, coding, predictors, f"{trait!r} in {source}")
         aliased = [
             " ".join(filter(None, label)) for label, kept in zip(coding.labels(), coding.kept, strict=True) if not kept
         ]
