@@ -13,7 +13,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import genomerit as gm
 from genomerit.data import collector
-from genomerit.formats.genotypes import registry
+from genomerit.formats.genotypes import pgen, registry
 
 NAMES = {
     "bed": "herd.bed",
@@ -258,3 +258,22 @@ def test_a_misleading_name_and_a_folder_are_refused(tmp_path):
     gm.convert(genotypes, out=tmp_path / "herd.bed")
     with pytest.raises(gm.InputError, match=r"is a folder.*herd\.bed"):
         gm.read_genotypes(tmp_path)
+
+
+@pytest.mark.parametrize("name", ["pgen", "ped", "hapmap"])
+def test_many_blocks_with_alleles_that_first_appear_late(name, monkeypatch, tmp_path):
+    if name in LIBRARIES:
+        pytest.importorskip(LIBRARIES[name])
+    for module in (collector, pgen):
+        monkeypatch.setattr(module, "BLOCK_CALLS", 20_000)
+    rng = np.random.default_rng(0)
+    alleles = (rng.random((300, 400, 2)) < rng.choice([0.002, 0.5, 0.998], (400, 1))).astype(float)
+    alleles[rng.random((300, 400)) < 0.05] = np.nan
+    alleles[-1] = [0, 1]
+    herd = samples.genotypes(alleles)
+    gm.convert(herd, out=(path := tmp_path / NAMES[name]), quiet=True)
+    if name == "ped":
+        path.write_text(path.read_text().replace(" A", "\tA"))
+    found = gm.read_genotypes(path, threads=3, quiet=True)
+    assert_array_equal(found.dosages(), herd.dosages())
+    assert name != "pgen" or np.array_equal(found.phase.words, herd.phase.words)

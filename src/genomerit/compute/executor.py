@@ -7,7 +7,7 @@ nothing in place, and so can use a cluster's workers too.
 import operator
 import time
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from contextlib import contextmanager
 from contextvars import ContextVar, copy_context
@@ -103,12 +103,12 @@ def spans(size: int, step: int) -> list[slice]:
     return [slice(start, min(start + step, size)) for start in range(0, size, step)]
 
 
-def stream(work: Callable[[Piece], Result], pieces: Iterable[Piece]) -> Iterator[Result]:
+def stream(work: Callable[[Piece], Result], pieces: Iterable[Piece]) -> Generator[Result]:
     """work(piece) for each piece, in order. Only a few pieces are in flight, so they may come from a long file."""
     return _stream(work, pieces, thread_count(), ahead=thread_count())
 
 
-def _stream(work: Callable[[Piece], Result], pieces: Iterable[Piece], threads: int, ahead: int) -> Iterator[Result]:
+def _stream(work: Callable[[Piece], Result], pieces: Iterable[Piece], threads: int, ahead: int) -> Generator[Result]:
     if threads <= 1 or (isinstance(pieces, list) and len(pieces) == 1):
         yield from map(work, pieces)
         return

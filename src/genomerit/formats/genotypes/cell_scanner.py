@@ -84,6 +84,20 @@ def _short_cells(text: Array, at: int, cell: int, delimiter: int, short: Array, 
 
 
 @kernel
+def _blank_tabs(text: Array, blanks: bool, out: Array) -> None:
+    for k in range(len(text)):
+        out[k] = _SPACE if (text[k] == _TAB) & blanks else text[k]
+
+
+def prepared(text: bytes, blanks: bool) -> Array:
+    """As `scan_lines` takes it. Where any `blanks` separate the cells, tabs become spaces."""
+    out = np.empty(len(text) + 2, np.uint8)
+    _blank_tabs(np.frombuffer(text, np.uint8), blanks, out)
+    out[-2:] = _NEWLINE
+    return out
+
+
+@kernel
 def scan_lines(
     text: Array, starts: Array, state: Array, delimiter: int, remark: int, numeric: bool,
     short: Array, keys: Array, meanings: Array, out: Array,

@@ -21,7 +21,7 @@ from genomerit.data.collector import block_rows
 from genomerit.data.table import Table
 from genomerit.errors import InputError
 from genomerit.formats import files
-from genomerit.formats.genotypes.cell_scanner import UNREAD, scan_lines
+from genomerit.formats.genotypes.cell_scanner import UNREAD, prepared, scan_lines
 from genomerit.formats.tabular import layout
 
 _SLOTS = 1 << 16
@@ -147,8 +147,8 @@ class Grid:
                 stream.readline()
             for rows in executor.spans(len(places), block_rows(len(self.names))):
                 starts, (_, _, next_size, next_characters) = places[rows, 1] - size, places[rows.stop - 1]
-                text = stream.read(next_characters - characters).encode() + b"\n\n"
-                if len(text) != next_size - size + 2:
+                text = stream.read(next_characters - characters).encode()
+                if len(text) != next_size - size:
                     raise InputError(f"{self.path} changed while it was read. Run the command again.")
                 size, characters = next_size, next_characters
                 yield rows.start, scanner.scan(text, starts, rows.start)
@@ -165,15 +165,15 @@ class _Scanner:
 
     def scan(self, text: bytes, starts: Array, first_row: int) -> Array:
         grid, spelling, meanings = self._grid, self._spelling, self._meanings
-        text = text.replace(b"\t", b" ") if grid.delimiter == layout.BLANKS else text
+        data = prepared(text, grid.delimiter == layout.BLANKS)
         out, state = np.empty((len(starts), self._width), spelling.precision), np.array([0, 0, starts[0]])
         rules = ord(grid.delimiter), ord(spelling.ends_at), spelling.numeric, self._short, self._keys, meanings
         while True:
-            end, slot = scan_lines(np.frombuffer(text, np.uint8), starts, state, *rules, out)
+            end, slot = scan_lines(data, starts, state, *rules, out)
             row, cell, at = state.tolist()
             if slot < 0:
                 break
-            own = text[at:end].decode().partition(spelling.ends_at)[0].strip().strip('" ')
+            own = data[at:end].tobytes().decode().partition(spelling.ends_at)[0].strip().strip('" ')
             meanings[slot], self._learnt = spelling.meaning(layout.cleaned(own)), self._learnt + 1
             if meanings[slot] == UNREAD or self._learnt > _SLOTS // 2:
                 raise InputError(

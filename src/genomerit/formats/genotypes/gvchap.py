@@ -58,7 +58,7 @@ def read_phased(path: Path, hints: Hints = NO_HINTS) -> Genotypes:
     for start, block in in_blocks(rows):
         for byte in np.flatnonzero(np.bincount(block.ravel())):
             numbers[byte] = alleles.allele(chr(byte))
-        pairs = np.asarray(letters.paired(numbers[block[:, 0::2]], numbers[block[:, 1::2]]))
+        pairs = letters.paired_columns(numbers[block])
         copies = alleles.copies(pairs, np.arange(width // 2))
         if len(alleles.names) > 3 and any(own.isdecimal() for own in alleles.names):
             raise InputError(

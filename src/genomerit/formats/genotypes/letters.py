@@ -3,12 +3,13 @@
 import re
 from collections.abc import Collection, Sequence
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from genomerit.compute.arrays import Array, Indexes, Mask
-from genomerit.compute.compiling.jit import kernel
+from genomerit.compute.compiling.jit import helper, kernel
 from genomerit.compute.packed import MISSING
 from genomerit.data.collector import Collector
 from genomerit.data.genotypes import Genotypes
@@ -22,6 +23,8 @@ from genomerit.formats.genotypes.writing import Texts
 THIRD = 4
 LETTERS = "ACGTBDI+-"
 _BITS = 12  # two alleles' numbers then fit a float32 exactly
+_SECOND = (1 << _BITS) - 1
+_RUN = 128
 _NO_ALLELE = ("0", "N", "X", ".", "?")
 _NO_CALL = ("nc", "nocall", "no call", "---", "u")
 _ONE_LETTER = {"R": "AG", "Y": "CT", "S": "CG", "W": "AT", "K": "GT", "M": "AC", "H": "AB"}
@@ -38,22 +41,34 @@ def pair_in(cell: str) -> tuple[str, str] | None:
     return match and (match[1] or match[3], match[2] or match[4])
 
 
+@helper
+def _number(allele: Any, known: Any) -> np.uint8:
+    """0 for the first of a marker's pair of known alleles, 1 for the second, and THIRD for any other."""
+    other = np.uint8(1) if np.int32(allele) == np.int32(known & _SECOND) else np.uint8(THIRD)
+    named = np.uint8(0) if np.int32(allele) == np.int32(known >> _BITS) else other
+    return named if np.int32(allele) else np.uint8(MISSING)
+
+
 @kernel
-def _number_alleles(pairs: Array, markers: Array, seen: Array, out: Array) -> None:
-    """0 for the first allele met at a marker, 1 for the second, and THIRD for any other."""
+def _number_alleles(pairs: Array, markers: Array, seen: Array, known: Array, out: Array) -> None:
+    """A run of calls is numbered in vectors, by the alleles seen so far. Only one that has a new allele is redone."""
     for row in range(len(pairs)):
-        for column in range(pairs.shape[1]):
-            marker, pair = np.uint64(markers[row, column]), np.int64(pairs[row, column])
-            first, second = seen[marker, 0], seen[marker, 1]
-            for copy in range(2):
-                allele = pair & (1 << _BITS) - 1 if copy else pair >> _BITS
-                if (allele - first) * (allele - second) * allele:  # one branch, which is rarely taken
-                    if second:
-                        out[copy, row, column] = THIRD
-                        continue
-                    seen[marker, int(first != 0)] = allele
-                    first, second = seen[marker, 0], seen[marker, 1]
-                out[copy, row, column] = np.int64(allele == second) | MISSING * np.int64(allele == 0)
+        for start in range(0, pairs.shape[1], len(known)):
+            run, own = pairs[row, start : start + len(known)], markers[row, start:]
+            firsts, seconds, every = out[0, row, start:], out[1, row, start:], np.uint8(0)
+            for k in range(len(run)):
+                known[k] = seen[np.uint64(own[k])]
+            for k in range(len(run)):
+                pair = np.int32(run[k])
+                first, second = _number(pair >> _BITS, known[k]), _number(pair & _SECOND, known[k])
+                firsts[k], seconds[k], every = first, second, np.uint8(every | first | second)
+            for k in range(len(run) if every & THIRD else 0):
+                for copy, allele in enumerate((np.int32(run[k]) >> _BITS, np.int32(run[k]) & _SECOND)):
+                    if out[copy, row, start + k] == THIRD:
+                        so_far = seen[own[k]]
+                        if not so_far & _SECOND and allele != so_far >> _BITS:
+                            seen[own[k]] |= allele if so_far else allele << _BITS
+                        out[copy, row, start + k] = _number(allele, seen[own[k]])
 
 
 class Alleles:
@@ -61,7 +76,7 @@ class Alleles:
 
     def __init__(self, markers: int, missing: Collection[str], blank: Collection[str] = (*_NO_ALLELE, "-")) -> None:
         self._missing, self._numbers = missing, dict.fromkeys(("", *blank, *missing), 0)
-        self.names, self._seen = [""], np.zeros((markers, 2), np.int64)
+        self.names, self._seen = [""], np.zeros(markers, np.int32)
         self.calls = Spelling(self.call, "a pair of alleles such as AG, A/G or H")
 
     @classmethod
@@ -86,17 +101,18 @@ class Alleles:
     def copies(self, pairs: Array, markers: Array) -> Array:
         """For a table of pairs and their markers, whether each copy is the marker's second allele: (..., 2)."""
         out = np.empty((2, *pairs.shape), np.uint8)
-        _number_alleles(pairs, np.broadcast_to(markers, pairs.shape), self._seen, out)
+        markers = np.broadcast_to(markers, pairs.shape)
+        _number_alleles(np.ascontiguousarray(pairs), markers, self._seen, np.empty(_RUN, np.int32), out)
         return np.moveaxis(out, 0, -1)
 
     def third(self, marker: int, pair: float) -> str:
-        known = " and ".join(self.names[own] for own in self._seen[marker])
+        known = " and ".join(self.names[own] for own in divmod(self._seen[marker], 1 << _BITS))
         spelt = "/".join(self.names[own] or "-" for own in divmod(int(pair), 1 << _BITS))
         return f"the call {spelt} adds a third allele to {known}. Correct it, or use VCF, which can hold several."
 
     def named(self, genotypes: Genotypes, listed: pd.DataFrame | None = None) -> Genotypes:
         """With the alleles in the marker table. Where `listed` has the same alleles, its choice is counted."""
-        other, counted = np.array(self.names, object)[self._seen].T
+        other, counted = np.array(self.names, object).take(divmod(self._seen, 1 << _BITS))
         markers = genotypes.markers.assign(allele=counted, other_allele=other)
         if listed is None and set(self.names[1:]) in _CODINGS:
             listed = markers.assign(allele=max(self.names[1:]), other_allele=min(self.names[1:]))
@@ -117,6 +133,19 @@ def paired(first: Array | float, second: Array | float) -> Array | float:
     return first * (1 << _BITS) + second
 
 
+@kernel
+def _pair_neighbours(alleles: Array, pairs: Array) -> None:
+    for k in range(len(pairs)):
+        pairs[k] = alleles[2 * k] * np.float32(1 << _BITS) + alleles[2 * k + 1]
+
+
+def paired_columns(alleles: Array) -> Array:
+    """From a table with two columns a marker."""
+    pairs = np.empty((len(alleles), alleles.shape[1] // 2), np.float32)
+    _pair_neighbours(alleles.ravel(), pairs.ravel())
+    return pairs
+
+
 def names_of_pairs(headings: list[str]) -> list[str] | None:
     """The markers, if each has two headings such as rs1_1 and rs1_2, or rs1 and rs1.1."""
     for first, second in _COPY_SUFFIXES:
@@ -128,7 +157,7 @@ def names_of_pairs(headings: list[str]) -> list[str] | None:
 
 def holding(pairs: Array, allele: float) -> Mask:
     whole = pairs.astype(np.int32)
-    return np.asarray((whole >> _BITS == allele) | (whole & (1 << _BITS) - 1 == allele))
+    return np.asarray((whole >> _BITS == allele) | (whole & _SECOND == allele))
 
 
 def calls_of(copies: Array) -> Array:
@@ -141,7 +170,7 @@ def read_letters(
     """`cells` is 2 where each allele has a cell of its own."""
     collector = Collector(len(ids), len(markers), str(grid.path))
     for start, block in grid.blocks(spelling):
-        pairs = np.asarray(block if cells == 1 else paired(block[:, 0::2], block[:, 1::2]))
+        pairs = block if cells == 1 else paired_columns(block)
         columns = np.arange(start, start + len(pairs))[:, None] if grid.by_marker else np.arange(len(markers))
         copies = alleles.copies(pairs, columns)
         if copies.max() == THIRD:

@@ -3,8 +3,10 @@
 import os
 import struct
 from collections.abc import Iterable
+from contextlib import ExitStack, closing
 from itertools import repeat
 from pathlib import Path
+from queue import SimpleQueue
 from typing import Any
 
 import numpy as np
@@ -15,7 +17,7 @@ from genomerit.compute import executor
 from genomerit.compute.arrays import Array, Indexes, offsets_of
 from genomerit.compute.compiling.jit import kernel
 from genomerit.compute.packed import MISSING
-from genomerit.data.collector import BLOCK_CALLS, UNPHASED, Collector
+from genomerit.data.collector import BLOCK_CALLS, ON_FIRST, UNPHASED, Collector
 from genomerit.data.genotypes import Genotypes
 from genomerit.errors import InputError
 from genomerit.formats import files
@@ -23,6 +25,7 @@ from genomerit.formats.genotypes import plink_lists, vcf, vcf_records
 from genomerit.formats.genotypes.hints import Hints
 
 _ABSENT = -9
+_MOST_READERS = 8  # each holds an index of the variants
 _HEADER_BLOCK = 1 << 16  # variants
 
 
@@ -35,17 +38,29 @@ def read_pgen(path: Path, hints: Hints) -> Genotypes:
     pvar, psam = _companion(pgen, ".pvar", ".pvar.zst", ".bim"), _companion(pgen, ".psam", ".fam")
     ids = _read_psam(psam)
     try:
-        with library.PvarReader(os.fsencode(pvar)) as variants:
+        with library.PvarReader(os.fsencode(pvar)) as variants, ExitStack() as opened:
             markers, alts = _markers(variants)
-            with library.PgenReader(os.fsencode(pgen), len(ids), pvar=variants) as reader:
-                collector, starts = Collector(len(ids), len(markers), str(pgen)), offsets_of(alts)
-                fractions = _may_hold_dosages(pgen)
-                for piece in executor.spans(len(alts), BLOCK_CALLS // len(ids) // 4 + 1):
-                    (calls, phase), first = _read_calls(reader, piece, alts[piece], len(ids)), int(starts[piece.start])
-                    if fractions:
-                        collector.put_amounts(first, 0, _read_dosages(reader, piece, alts[piece], calls), calls, phase)
-                    else:
+            collector, starts = Collector(len(ids), len(markers), str(pgen)), offsets_of(alts)
+            pieces, idle = executor.spans(len(alts), BLOCK_CALLS // len(ids) // 4 + 1), SimpleQueue[Any]()
+            for _ in range(min(executor.thread_count(), len(pieces), _MOST_READERS)):
+                idle.put(opened.enter_context(library.PgenReader(os.fsencode(pgen), len(ids), pvar=variants)))
+            fractions = _may_hold_dosages(pgen)
+
+            def work(piece: slice) -> tuple[int, Array, Array | None, Array | None]:
+                reader = idle.get()
+                try:
+                    calls, phase = _read_calls(reader, piece, alts[piece], len(ids))
+                    dosages = _read_dosages(reader, piece, alts[piece], calls) if fractions else None
+                    return int(starts[piece.start]), calls, phase, dosages
+                finally:
+                    idle.put(reader)
+
+            with closing(executor.stream(work, pieces)) as blocks:  # the threads must stop before their readers close
+                for first, calls, phase, dosages in blocks:
+                    if dosages is None:
                         collector.put_codes(first, 0, calls, phase)
+                    else:
+                        collector.put_amounts(first, 0, dosages, calls, phase)
     except (RuntimeError, UnicodeError) as error:
         raise InputError(
             f"{pgen} cannot be read with {pvar.name} and {psam.name}: {' '.join(str(error).split())} "
@@ -162,7 +177,9 @@ def write_pgen(genotypes: Genotypes, path: Path) -> None:
                     np.ascontiguousarray(np.nan_to_num(genotypes.dosages(piece).T, nan=_ABSENT))
                 )
             elif phase:
-                writer.append_partially_phased_batch(_alleles(calls, own := phase.codes(piece)), own != UNPHASED)
+                sides, alleles = phase.codes(piece), np.empty((len(calls), 2 * calls.shape[1]), np.int32)
+                _list_alleles(calls.ravel(), sides.ravel(), alleles.ravel())
+                writer.append_partially_phased_batch(alleles, sides != UNPHASED)
             else:
                 writer.append_biallelic_batch(calls.view(np.int8))
     lines = ["#CHROM\tPOS\tID\tREF\tALT", *vcf.leads_of(genotypes), ""]
@@ -170,6 +187,9 @@ def write_pgen(genotypes: Genotypes, path: Path) -> None:
     path.with_suffix(".psam").write_bytes("".join(["#IID\tSEX\n", *(f"{own}\tNA\n" for own in genotypes.ids)]).encode())
 
 
-def _alleles(calls: Array, phase: Array) -> Array:
-    pairs = np.array([[[0, 0], mixed, [1, 1], [_ABSENT] * 2] for mixed in ([0, 1], [1, 0], [0, 1])], np.int32)
-    return np.asarray(pairs.reshape(-1, 2).take(4 * phase + calls, axis=0)).reshape(len(calls), -1)
+@kernel
+def _list_alleles(calls: Array, phase: Array, alleles: Array) -> None:
+    for k in range(len(calls)):
+        first = (calls[k] >> 1) | (phase[k] == ON_FIRST)
+        alleles[2 * k] = _ABSENT if calls[k] == MISSING else first
+        alleles[2 * k + 1] = _ABSENT if calls[k] == MISSING else calls[k] - first
