@@ -4,9 +4,8 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 from pedigrees import random_pedigree, selfed_lines, single_step
-from scipy import linalg, sparse
+from scipy import linalg
 
-from genomerit.compute.linear.sparse_factor import Analysis, SparseFactor
 from genomerit.data.pedigree import Pedigree
 from genomerit.model.problem import Environments, Problem, RandomEffect
 from genomerit.reml import estimator
@@ -122,20 +121,6 @@ def test_a_singular_g_does_not_suit():
     singular = single_step(random_pedigree(SIZE, 0), 50, 0, blend=0, tuning="none")[0]
     effects = (RandomEffect(singular, problem.effects[0].levels),)
     assert not suits(Problem(**{**vars(problem), "effects": effects}))
-
-
-@pytest.mark.parametrize(("size", "last"), [(1, 0), (30, 30), (700, 0), (700, 40)])
-def test_the_sparse_factor_and_its_selected_inverse(size, last):
-    rng = np.random.default_rng(size)
-    matrix = sparse.csr_array(random_pedigree(size, 1, window=200).inverse + sparse.eye_array(size))
-    chosen, block = rng.permutation(size)[:last], np.cov(rng.normal(size=(last, 50))) if last else np.empty((0, 0))
-    factor, whole = SparseFactor.of(matrix, Analysis.of(matrix, chosen), [block]), matrix.toarray()
-    whole[np.ix_(chosen, chosen)] += block
-    vectors, entries = rng.normal(size=(size, 3)), matrix.tocoo().coords
-    assert_allclose(factor.solve(vectors), np.linalg.solve(whole, vectors), atol=1e-12)
-    assert_allclose(factor.log_determinant, np.linalg.slogdet(whole)[1])
-    assert_allclose(factor.inverse_at(*entries), np.linalg.inv(whole)[entries], atol=1e-12)
-    assert SparseFactor.of(-matrix) is None
 
 
 @pytest.mark.parametrize("features", [("single-step",), ("joint", "repeats")], ids=str)

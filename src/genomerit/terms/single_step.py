@@ -174,7 +174,7 @@ class SingleStepTerm(PedigreeTerm):
         if self.genotyped > _FEW_GENOTYPED and self.invertible:
             analysis = Analysis.of(self.precision.matrix, np.arange(self.genotyped))
             passes = self.genotyped * (6.0 * self.genotyped**2 + 2 * _OPERATIONS_A_PASS * self.size)
-            if analysis.operations < passes and 16 * (analysis.entries + self.genotyped**2) < spare_memory():
+            if analysis.operations < passes and analysis.memory + 16 * self.genotyped**2 < spare_memory():
                 factor = SparseFactor.of(self.precision.matrix, analysis, [self.corner.matrix])
                 if factor is not None:
                     return factor.inverse_at(np.arange(self.size), np.arange(self.size))

@@ -7,7 +7,7 @@ from scipy.sparse import linalg
 from genomerit.compute import executor
 from genomerit.compute.arrays import Floats, Indexes, Mask, ratio
 from genomerit.compute.linear import dense
-from genomerit.compute.linear.sparse_factor import Analysis, SparseFactor, some_basis
+from genomerit.compute.linear.sparse_factor import SparseFactor, some_basis
 
 _FEW_COLUMNS = 1000  # up to here the Gram matrix is handled whole
 _TOLERANCE = 1e-10  # of a column's sum of squares
@@ -48,7 +48,7 @@ def _earliest_basis(gram: sparse.csr_array) -> Mask:
 
     Its null vectors are then combined until each ends at a different column. Those columns repeat earlier ones.
     """
-    basis = some_basis(gram, Analysis.of(gram), _SPARSE_TOLERANCE)
+    basis = some_basis(gram, _SPARSE_TOLERANCE)
     if basis.all():
         return basis
     others, factor, beside = np.flatnonzero(~basis), factored(gram[basis][:, basis]), gram[~basis][:, basis]

@@ -1,57 +1,35 @@
-"""Kernels for LDLᵀ of a symmetric matrix whose first columns, the head, are sparse and whose tail is dense.
+"""Kernels for the Cholesky factor L of a matrix whose first columns, the head, are sparse and whose tail is dense.
 
-Head column j lies at starts[j]:starts[j + 1] of `rows` and `values`: D's entry first, then L's by rising row.
-The tail is a C-ordered lower triangle.
+Head column j lies at starts[j]:starts[j + 1] of `rows` and `values`, by rising row from its diagonal.
+The tail is a C-ordered lower triangle. `crossing` lists the places of the thin columns' entries below the diagonal by
+row, row i's at firsts[i]:firsts[i + 1]. Work goes a row at a time, so what it reaches at random stays in the cache.
+A walk along a column needs no bound: each column starts with its diagonal, whose row is too low to be mistaken.
 """
 
 import numpy as np
 
-from genomerit.compute.arrays import Array, Floats, Indexes
+from genomerit.compute.arrays import Array, Floats, Indexes, Mask
+from genomerit.compute.compiling import simd
 from genomerit.compute.compiling.jit import helper, kernel
 
-
-@kernel
-def find_tree(starts: Array, columns: Array, parents: Indexes, roots: Indexes) -> None:
-    """The elimination tree of a lower triangle, given by rows (Liu 1986). `parents` and `roots` start as −1."""
-    for row in range(len(parents)):
-        for place in range(starts[row], starts[row + 1]):
-            node = columns[place] + 0
-            while 0 <= node < row:
-                above, roots[node] = roots[node], row
-                if above < 0:
-                    parents[node] = row
-                node = above
+_AHEAD = 8  # places in `crossing`
 
 
 @kernel
-def count_columns(starts: Array, columns: Array, parents: Indexes, most: int, seen: Indexes, counts: Indexes) -> None:
-    """Add the entries of L below each diagonal. A column that reaches `most` stops there, as do its ancestors."""
-    for row in range(len(parents)):
-        for place in range(starts[row], starts[row + 1]):
-            node = columns[place] + 0
-            while node < row and seen[node] != row and counts[node] < most:
-                seen[node] = row
-                counts[node] += 1
-                above = parents[node]
-                while counts[node] == most and above >= 0 and counts[above] < most:
-                    counts[above] = most
-                    above = parents[above]
-                node = parents[node]
-
-
-@kernel
-def carry_largest(parents: Indexes, sizes: Indexes) -> None:
-    """Each node gets the largest size among itself and its descendants."""
-    for node in range(len(parents)):
-        if parents[node] >= 0:
-            sizes[parents[node]] = max(sizes[parents[node]], sizes[node])
-
-
-@kernel
-def list_rows(starts: Array, columns: Array, parents: Indexes, seen: Indexes, ends: Indexes, rows: Array) -> None:
-    """`ends` comes as each head column's start."""
-    head = len(ends)
-    for row in range(len(parents)):
+def list_rows(
+    starts: Array,
+    columns: Array,
+    parents: Indexes,
+    thin: Mask,
+    seen: Indexes,
+    ends: Indexes,
+    rows: Array,
+    firsts: Indexes,
+    crossing: Indexes,
+) -> None:
+    """From the matrix's rows and its elimination tree. `ends` comes as each head column's start."""
+    head, count = len(ends), 0
+    for row in range(len(starts) - 1):
         if row < head:
             rows[ends[row]] = row
             ends[row] += 1
@@ -59,8 +37,12 @@ def list_rows(starts: Array, columns: Array, parents: Indexes, seen: Indexes, en
             node = columns[place] + 0
             while node < min(row, head) and seen[node] != row:
                 seen[node], rows[ends[node]] = row, row
+                if thin[node]:
+                    crossing[count] = ends[node]
+                    count += 1
                 ends[node] += 1
                 node = parents[node]
+        firsts[row + 1] = count
 
 
 @helper
@@ -89,57 +71,132 @@ def locate(starts: Indexes, rows: Array, tail: int, left: Indexes, right: Indexe
             out[k] = place if place < starts[column + 1] and rows[place] == row else -1
 
 
-@kernel
-def eliminate(starts: Indexes, rows: Array, values: Floats, tail: Floats, least: float) -> None:
-    """Factor the head, and leave its Schur complement in the tail. A pivot up to `least` zeroes its column."""
-    head = len(starts) - 1
-    for column in range(head):
-        first, stop = starts[column], starts[column + 1]
-        pivot = values[first]
-        if not pivot > least:
-            values[first:stop] = 0
-            continue
-        middle = _seek(rows, first, stop, head)
-        for own in range(first + 1, middle):
-            share, place, end = values[own] / pivot, starts[rows[own]], starts[rows[own] + 1]
-            for other in range(own, stop):
-                place = _seek(rows, place, end, rows[other])
-                values[place] -= share * values[other]
-                place += 1
-        for own in range(middle, stop):
-            share, target = values[own] / pivot, tail[rows[own] - head]
-            for other in range(middle, own + 1):
-                target[rows[other] - head] -= share * values[other]
-        for own in range(first + 1, stop):
-            values[own] /= pivot
+@helper
+def _crossed(crossing: Indexes, k: int, rows: Array, values: Floats) -> int:
+    ahead = crossing[min(k + _AHEAD, len(crossing) - 1)]
+    simd.prefetch(rows, ahead)
+    simd.prefetch(values, ahead)
+    return int(crossing[k])
+
+
+@helper
+def _subtract(target: Floats, offset: int, rows: Array, values: Floats, own: int, step: int, least: int) -> None:
+    """target −= values[own] × its column, from there on while the rows are `least` or more."""
+    share, other = values[own], np.uintp(own)
+    target[np.uintp(rows[other] - offset)] -= share * share
+    other += np.uintp(step)
+    while rows[other] >= least:
+        target[np.uintp(rows[other] - offset)] -= share * values[other]
+        other += np.uintp(step)
 
 
 @kernel
-def invert_head(starts: Indexes, rows: Array, values: Floats, tail: Floats, out: Floats) -> None:
-    """The inverse where L has entries (Takahashi, Fagan and Chen 1973), given its tail. `out` starts as zeros."""
+def eliminate(
+    starts: Indexes,
+    rows: Array,
+    firsts: Indexes,
+    crossing: Indexes,
+    values: Floats,
+    tail: Floats,
+    work: Floats,
+    least: float,
+    first: int,
+    middle: int,
+    stop: int,
+) -> None:
+    """Take what the thin columns explain from those in first:stop, and factor those before `middle`, which are thin.
+
+    A pivot up to `least` zeroes its column.
+    """
     head = len(starts) - 1
-    for column in range(head - 1, -1, -1):
-        first, stop = starts[column], starts[column + 1]
-        middle = _seek(rows, first, stop, head)
-        for own in range(first + 1, middle):
-            place, end = starts[rows[own]], starts[rows[own] + 1]
-            total = values[own] * out[place]
-            for other in range(own + 1, stop):
-                place = _seek(rows, place + 1, end, rows[other])
-                total += values[other] * out[place]
-                out[other] -= values[own] * out[place]
-            out[own] -= total
-        for own in range(middle, stop):
-            source = tail[rows[own] - head]
-            total = values[own] * source[rows[own] - head]
-            for other in range(middle, own):
-                entry = source[rows[other] - head]
-                total += values[other] * entry
-                out[other] -= values[own] * entry
-            out[own] -= total
-        out[first] = 1 / values[first]
-        for own in range(first + 1, stop):
-            out[first] -= values[own] * out[own]
+    for row in range(first, min(stop, head)):
+        for place in range(starts[row], starts[row + 1]):
+            work[rows[place]] = values[place]
+        for k in range(firsts[row], firsts[row + 1]):
+            _subtract(work, 0, rows, values, _crossed(crossing, k, rows, values), 1, row + 1)
+        scale = 1.0 if row >= middle else 1 / np.sqrt(work[row]) if work[row] > least else 0.0
+        for place in range(starts[row], starts[row + 1]):
+            values[place] = scale * work[rows[place]]
+    for row in range(head, stop):
+        for k in range(firsts[row], firsts[row + 1]):
+            _subtract(tail[row - head], head, rows, values, _crossed(crossing, k, rows, values), -1, head)
+
+
+@kernel
+def exchange(
+    starts: Indexes, rows: Array, values: Floats, tail: Floats, members: Array, front: Floats, adding: bool
+) -> None:
+    """Add a lower triangle to the entries among `members`, or else read them into it."""
+    head = len(starts) - 1
+    middle = _seek(members, 0, len(members), head)
+    for a in range(middle):
+        place = starts[members[a]]
+        for b in range(a, len(members)):
+            place = _seek(rows, place, starts[members[a] + 1], members[b])
+            if adding:
+                values[place] += front[b, a]
+            else:
+                front[b, a] = values[place]
+            place += 1
+    for b in range(middle, len(members)):
+        line, own = tail[members[b] - head], front[b]
+        for a in range(np.uintp(middle), np.uintp(b + 1)):
+            if adding:
+                line[np.uintp(members[a] - head)] += own[a]
+            else:
+                own[a] = line[np.uintp(members[a] - head)]
+
+
+@helper
+def _multiply(
+    source: Floats, offset: int, rows: Array, values: Floats, own: int, step: int, least: int, out: Floats
+) -> None:
+    """out += S @ the column of `own`, for one row of S's triangle and its mirror image. The walk is `_subtract`'s."""
+    share, other = values[own], np.uintp(own)
+    total = share * source[np.uintp(rows[other] - offset)]
+    other += np.uintp(step)
+    while rows[other] >= least:
+        entry = source[np.uintp(rows[other] - offset)]
+        total += values[other] * entry
+        out[other] += share * entry
+        other += np.uintp(step)
+    out[own] += total
+
+
+@kernel
+def invert(
+    starts: Indexes,
+    rows: Array,
+    firsts: Indexes,
+    crossing: Indexes,
+    values: Floats,
+    out: Floats,
+    tail: Floats,
+    work: Floats,
+    first: int,
+    middle: int,
+    stop: int,
+) -> None:
+    """The inverse S where L has entries (Takahashi, Fagan and Chen 1973), for the thin columns in first:middle.
+
+    Those from `middle` on are known. Until its turn, a thin column of `out` gathers S @ its column of L, from zero.
+    """
+    head = len(starts) - 1
+    for row in range(head, stop):
+        for k in range(firsts[row], firsts[row + 1]):
+            _crossed(crossing, k, rows, out)
+            _multiply(tail[row - head], head, rows, values, _crossed(crossing, k, rows, values), -1, head, out)
+    for row in range(min(stop, head) - 1, first - 1, -1):
+        if row < middle:
+            scale, total = 1 / values[starts[row]], 1.0
+            for place in range(starts[row] + 1, starts[row + 1]):
+                total += values[place] * out[place]
+                out[place] *= -scale
+            out[starts[row]] = scale * scale * total
+        for place in range(starts[row], starts[row + 1]):
+            work[rows[place]] = out[place]
+        for k in range(firsts[row], firsts[row + 1]):
+            _multiply(work, 0, rows, values, crossing[k], 1, row + 1, out)
 
 
 @kernel
@@ -170,23 +227,25 @@ def dot_rows(
 
 @kernel
 def solve_forward(starts: Indexes, rows: Array, values: Floats, vectors: Floats) -> None:
-    """vectors ← D⁻¹L⁻¹ @ vectors, for the head's columns."""
+    """vectors ← L⁻¹ @ vectors, for the head's columns."""
     for column in range(len(starts) - 1):
-        source = vectors[column]
+        source, scale = vectors[column], 1 / values[starts[column]]
+        for k in range(len(source)):
+            source[k] *= scale
         for place in range(starts[column] + 1, starts[column + 1]):
             target, value = vectors[rows[place]], values[place]
             for k in range(len(source)):
                 target[k] -= value * source[k]
-        for k in range(len(source)):
-            source[k] /= values[starts[column]]
 
 
 @kernel
 def solve_backward(starts: Indexes, rows: Array, values: Floats, vectors: Floats) -> None:
     """vectors ← L⁻ᵀ @ vectors, for the head's columns."""
     for column in range(len(starts) - 2, -1, -1):
-        target = vectors[column]
+        target, scale = vectors[column], 1 / values[starts[column]]
         for place in range(starts[column] + 1, starts[column + 1]):
             source, value = vectors[rows[place]], values[place]
             for k in range(len(target)):
                 target[k] -= value * source[k]
+        for k in range(len(target)):
+            target[k] *= scale

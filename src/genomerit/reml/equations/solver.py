@@ -102,7 +102,7 @@ class EquationSolver:
         if exact:
             analysis = self._analysis
             common += self.estimating * probe_bytes(self.equations, analysis)
-            return common + 16 * (analysis.entries + analysis.pattern.nnz) + 4 * int(analysis.counts.sum())
+            return common + analysis.memory
         width = slots + 3 * sum(own.name == MATERNAL for own in system.genetic_slots)  # with a dam's gifts
         return common + with_reliabilities * (slots**2 * square + (120 * slots**2 + 80 * width**2) * self._term.size)
 
