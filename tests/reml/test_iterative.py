@@ -33,6 +33,10 @@ def large():
     return herd.genotypes, records, gm.fit(herd.genotypes, records, trait="y", factor="sex", solver="dense")
 
 
+def hold_to(capacity, monkeypatch):
+    monkeypatch.setattr(room.Room, "within", lambda _, __, *precision: room.Room(capacity, *precision))
+
+
 def iterate(large, **options):
     return gm.fit(*large[:2], trait="y", factor="sex", solver="iterative", **options)
 
@@ -61,7 +65,7 @@ def test_small_models_give_the_dense_answers(small, model, monkeypatch):
 
 @pytest.mark.parametrize(("capacity", "least"), [(1280, 0.95), (160, 0.9)], ids=["roomy", "restarted"])
 def test_probes_come_within_their_stated_error(large, capacity, least, monkeypatch):
-    monkeypatch.setattr(room.Room, "within", lambda *_: room.Room(capacity))
+    hold_to(capacity, monkeypatch)
     dense, found = large[2], iterate(large)
     about = found.summary["traits"]["y"]
     noise = about["monte_carlo"]
@@ -97,12 +101,12 @@ def test_a_solve_that_falls_short_is_reported(large, module, limit, monkeypatch)
 
 
 def test_a_solve_that_stalls_is_given_up_early(large, monkeypatch):
-    monkeypatch.setattr(room.Room, "within", lambda *_: room.Room(96))
-    monkeypatch.setattr(backend, "_Y_GOAL", 1e-12)
+    hold_to(96, monkeypatch)
+    monkeypatch.setattr(backend, "_Y_GOAL", 1e-18)
     monkeypatch.setattr(backend, "_PATIENCE", 10)
     about = iterate(large, variances={"additive": 1, "residual": 1}, reliabilities=False).summary["traits"]["y"]
     assert not about["converged"]
-    assert about["passes"] < 100
+    assert about["passes"] < 2 * 100  # it tries both precisions
 
 
 def test_an_early_false_optimum_is_not_followed(large, monkeypatch):

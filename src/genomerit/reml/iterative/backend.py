@@ -1,5 +1,6 @@
 """The iterative backend: it grows a subspace while the variances settle, and then probes the error variances."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -7,7 +8,9 @@ import numpy as np
 from scipy import linalg, sparse
 
 from genomerit.compute.arrays import Floats, Indexes, ratio
+from genomerit.compute.resources import require_memory, spare_memory
 from genomerit.errors import InputError
+from genomerit.model.problem import Problem
 from genomerit.reml.iterative import errors, products
 from genomerit.reml.iterative.gradients import Effort, Gradients
 from genomerit.reml.iterative.low_rank import LowRankModel
@@ -18,7 +21,8 @@ from genomerit.reml.iterative.subspace import Subspace
 from genomerit.reml.iterative.traces import EXACT_ROWS, FurtherProbes, first_probes
 from genomerit.reml.likelihood import evaluate
 from genomerit.reml.optimise import Optimum, even_start, maximise
-from genomerit.reml.system import System
+from genomerit.reml.standardise import standardised
+from genomerit.reml.steps import RESIDUAL_FLOOR
 
 MOST_PASSES = 1000
 MONTE_CARLO_GOAL = 0.004
@@ -26,10 +30,12 @@ MONTE_CARLO_GOAL = 0.004
 
 # Residuals, as shares of the right-hand sides. Traces and information are wrong by about the square.
 _Y_GOAL, _PROBE_GOAL, _INFORMATION_GOAL = 1e-4, 3e-3, 5e-3
+_MOST_ROUNDING = 2e-3
 # The variances are estimated anew after so many passes, or once the error has fallen so much and is fair.
 _ROUND_PASSES, _ROUND_GAIN, _FAIR = 30, 6.0, 0.1 / _Y_GOAL
-_PATIENCE, _LEAST_GAIN = 120, 1.3  # passes, within which the error must fall so much; float32 can put a floor under it
+_PATIENCE, _LEAST_GAIN = 120, 1.3  # passes, within which the error must fall so much
 _SETTLED = 0.05  # in standard errors
+_FIRMLY = 4.0  # in Monte Carlo SDs
 _CLIMB_STEPS = 100
 _REACH, _DEEPEST = 2.0, 0.9  # a round's largest rise, of the largest variance, and fall, of a residual variance
 
@@ -44,23 +50,25 @@ class MonteCarlo:
 class IterativeBackend:
     large, iterative, intact, tolerance = True, True, True, _SETTLED
 
-    def __init__(self, system: System, seed: int, room: Room) -> None:
-        self.system, self.effort, self._seed, self._room = system, Effort(), seed, room
-        self.variances = even_start(system)
-        self._space, self._probes = Subspace(system, room.capacity), first_probes(system, self._stream(0))
+    def __init__(self, problems: Sequence[Problem], seed: int, room: Room) -> None:
+        self.system = system = standardised(problems)
+        self._problems, self.effort, self._seed, self.variances = problems, Effort(), seed, even_start(system)
+        self._probes = first_probes(system, self._stream(0))
         self._further = FurtherProbes(system, self._stream(1))
         self._offsets, self._exact = np.zeros(len(self.variances)), len(system.y) <= EXACT_ROWS
-        self._record = np.inf, 0
-        """The least error since the last goal was reached, and its pass."""
-        self._restricted: RestrictedBackend | None = None
-        self._gradients: Gradients | None = None
         self.monte_carlo: MonteCarlo | None = None
         self.reliability_error = 0.0
         self.log_likelihood_error = 0.0
         """The Monte Carlo SD, where the backend was last moved to."""
-        start = np.column_stack([system.y, self._probes])
-        self._space.extend(ratio(start, np.sqrt(products.squares(start))), start.shape[1], 1e-4)
+        self._begin(room)
+
+    def _begin(self, room: Room) -> None:
+        self._space = Subspace(self.system, room, np.column_stack([self.system.y, self._probes]))
         self.effort.add(self._space.size)
+        self._record = np.inf, 0
+        """The least error since the last goal was reached, and its pass."""
+        self._restricted: RestrictedBackend | None = None
+        self._gradients: Gradients | None = None
 
     def _stream(self, purpose: int) -> np.random.Generator:
         return np.random.default_rng([self._seed, purpose])
@@ -95,14 +103,18 @@ class IterativeBackend:
         """An error d in the traces moves θ by −½H⁻¹d."""
         if self._exact:
             return MonteCarlo(0, np.zeros(len(self.variances)))
+        point, frozen = optimum.point, self._frozen(optimum.point.variances)
         if probes := len(self._further):
             covariance = self._further.offsets()[1]
         else:
-            each = self._frozen(optimum.point.variances).each_trace()
+            each = frozen.each_trace()
             probes, covariance = len(each), np.cov(each.T) / len(each)
-        free = np.ix_(~optimum.confounded, ~optimum.confounded)
+        # No other probes would lift a variance that its slope presses firmly against zero.
+        pressed = self.system.is_variance & (point.variances < 2 * RESIDUAL_FLOOR)
+        pressed &= 2 * point.score(frozen.traces()) < -_FIRMLY * np.sqrt(covariance.diagonal())
+        free = np.ix_(*[~(optimum.confounded | pressed)] * 2)
         response = np.zeros_like(covariance)
-        response[free] = np.linalg.pinv(optimum.point.information[free], 1e-12, hermitian=True) / 2
+        response[free] = np.linalg.pinv(point.information[free], 1e-12, hermitian=True) / 2
         return MonteCarlo(probes, np.sqrt(abs(np.diagonal(response @ covariance @ response))))
 
     def _add_probes(self, optimum: Optimum) -> bool:
@@ -123,47 +135,54 @@ class IterativeBackend:
         return self._restricted
 
     def _solver(self) -> Gradients:
-        if self._gradients is None or not np.array_equal(self._gradients.variances, self.variances):
+        if self._gradients is None or not np.array_equal(self._gradients.model.variances, self.variances):
             self._gradients = None  # let it go before its successor is made
-            model = LowRankModel(self._space, self.variances, self._room)
-            self._gradients = Gradients(model, self.variances, self.effort, self._room)
+            self._gradients = Gradients(LowRankModel(self._space, self.variances), self.effort)
         return self._gradients
 
     def _grow(
         self, variances: Floats, estimating: bool = False, partly: bool = False, extra: Floats | None = None
     ) -> bool:
         """Until the subspace holds P times y, the probes and any `extra` vectors. False if it stopped short."""
-        space, first, enough = self._space, self._space.passes, 0.0
         given = [(self.system.y[:, None], _Y_GOAL), (self._probes, _PROBE_GOAL)]
         given += [] if extra is None else [(self.system.without_fixed(extra), _Y_GOAL)]
         steady = np.hstack([ratio(own, goal * np.sqrt(products.squares(own)).clip(1e-3)) for own, goal in given])
-        while space.size < self.system.contrasts:
-            if (factor := self._factor(variances)) is None:
-                break
+        while (solved := self._approach(variances, steady, estimating, partly)) is None:
+            if not self.sharpen():
+                self.effort.converged = False
+                return False
+        return solved
+
+    def _approach(self, variances: Floats, steady: Floats, estimating: bool, partly: bool) -> bool | None:
+        """None if the goals are out of reach in this precision. `steady` is in units of its goals."""
+        space, first, enough = self._space, self._space.passes, 0.0
+        while (factor := self._factor(variances)) is not None:
             targets = np.hstack([steady, self._information_vectors(factor)]) if estimating else steady
             solved = linalg.cho_solve(factor, space.coordinates(targets))
-            residuals = space.outside(targets - space.product(variances, solved))
+            residuals = self.system.without_fixed(targets - space.product(variances, solved))
+            # A residual has no part within the subspace but rounding, which no further direction would mend.
+            inside = space.coordinates(residuals)
+            if (products.squares(inside) > _MOST_ROUNDING**2 * products.squares(targets)).any():
+                break
+            residuals -= space.combine(inside)
             error = float(np.sqrt(products.squares(residuals).max()))
             if error <= 1 or (partly and error < enough):
                 self._record = np.inf, space.passes
                 return error <= 1
             if _LEAST_GAIN * error < self._record[0]:
                 self._record = error, space.passes
-            if space.passes >= self._record[1] + _PATIENCE:
+            if space.passes >= min(self._record[1] + _PATIENCE, MOST_PASSES):
                 break
             if partly and space.passes == first + _ROUND_PASSES:
                 return False
             enough, self._restricted = enough or min(error / _ROUND_GAIN, _FAIR), None
             if space.full:
                 space.shrink(variances, targets)
-                continue
-            if space.passes >= MOST_PASSES or not space.extend(residuals, least=0.03):
+            elif space.extend(residuals, least=0.03):
+                self.effort.add(1)
+            else:
                 break
-            self.effort.add(1)
-        else:
-            return True
-        self.effort.converged = False
-        return False
+        return None
 
     def _factor(self, variances: Floats) -> Any:
         try:
@@ -202,7 +221,15 @@ class IterativeBackend:
         return self._frozen(self.variances).traces()
 
     def sharpen(self) -> bool:
-        return False
+        """The subspace begins again, since what it holds was rounded."""
+        if self._space.room.precision is np.float64:
+            return False
+        del self._space, self._restricted, self._gradients  # let them go before their successors are made
+        room = Room.within(self._problems, spare_memory(), np.float64)
+        work = f"Solving {len(self.system.y):,} ill-conditioned records in double precision"
+        require_memory(room.memory_needed(self._problems), work, "Fit fewer records or terms.")
+        self._begin(room)
+        return True
 
     def fixed_variances(self, combinations: sparse.csr_array) -> Floats:
         return errors.fixed_variances(self._solver(), combinations, self._stream(2))

@@ -31,7 +31,7 @@ def _fixed_variances(
     basis, (shared, own) = gradients.model.system.basis, gradients.model.fixed_errors(of_levels, of_matrix)
     guess = products.squares(shared.T) + own
     units = np.sqrt(guess)[:, None]  # so that vague combinations do not drown the others of their class
-    classes = Classes.deal(len(guess), gradients.room.classes(len(basis.matrix), generosity=4), rng)
+    classes = Classes.deal(len(guess), gradients.model.room.classes(len(basis.matrix), generosity=4), rng)
     probes = ratio(classes.probes(), units)
     images = gradients.apply(
         basis.levels.basis @ (of_levels.T @ probes) + times(basis.matrix, times(of_matrix.T, probes))
@@ -61,9 +61,11 @@ def explained(gradients: Gradients, individuals: Indexes, rng: np.random.Generat
 class _Group:
     def __init__(self, gradients: Gradients, individuals: Indexes, rng: np.random.Generator) -> None:
         self._gradients, self._individuals, self._system = gradients, individuals, gradients.model.system
-        self._classes = Classes.deal(len(individuals), gradients.room.classes(len(self._system.y)), rng)
+        self._classes = Classes.deal(len(individuals), gradients.model.room.classes(len(self._system.y)), rng)
         self._probes = self._classes.probes()
-        self._covariance = linalg.block_diag(*(own.covariance(gradients.variances) for own in self._system.genetic))
+        self._covariance = linalg.block_diag(
+            *(own.covariance(gradients.model.variances) for own in self._system.genetic)
+        )
         self._cuts = np.cumsum([len(own.slots) for own in self._system.genetic])[:-1]
         diagonals = [own.term.diagonal()[individuals] for own in self._system.genetic for _ in own.slots]
         self._priors = np.column_stack(diagonals)[:, :, None] * self._covariance
@@ -81,7 +83,10 @@ class _Group:
         # Between axes a solve's error is not squared, and in a small model the probes' noise would not hide it.
         goal = _GOAL / 5 if len(axes) > 1 and len(self._system.y) <= _MOST_SURVEYED else _GOAL
         for b in np.flatnonzero(spreads.mean(axis=0) > 1e-6 * spreads.mean(axis=0).max()):
-            missed = self._missed(shared, axes[:, b], related, goal * float(np.sqrt(np.mean(spreads[:, b] ** 2))))
+            # Where reliabilities are near 1, the solves' error must still be small beside what they leave.
+            prior = priors[:, b, b].mean()
+            scale = np.clip(10 * (common + own)[:, b, b].mean(), prior / 100, prior)
+            missed = self._missed(shared, axes[:, b], related, goal * float(scale) ** 0.5)
             for a in range(b + 1):
                 unit, guess = spreads[:, a] * spreads[:, b], common[:, a, b] + own[:, a, b]
                 estimates, noise = self._classes.read(
@@ -142,7 +147,7 @@ class _Group:
         solved = gradients.project(records, goal * np.sqrt(self._classes.sizes))
         gradients.effort.add(solved.shape[1])
         for structure, own in zip(system.genetic, values, strict=True):
-            covariance = structure.covariance(gradients.variances)
+            covariance = structure.covariance(gradients.model.variances)
             own -= products.relate(structure, products.mixed(covariance, structure.gather(solved)))
         latent = np.einsum("a,ark->rk", axis, np.array([times(own.T, self._probes) for own in shared]))
         guessed = np.stack([times(own, latent) for own in shared], axis=1)

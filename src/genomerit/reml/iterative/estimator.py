@@ -16,7 +16,6 @@ from genomerit.reml.diagnosis import labels
 from genomerit.reml.iterative.backend import IterativeBackend
 from genomerit.reml.iterative.products import WIDTH
 from genomerit.reml.iterative.room import Room
-from genomerit.reml.standardise import standardised
 from genomerit.terms.kernel import MatrixTerm
 from genomerit.terms.single_step import SingleStepTerm
 
@@ -75,7 +74,7 @@ class ReportingBackend(IterativeBackend):
     """Shows its progress, and tells the user of its errors and of any solve that fell short."""
 
     def __init__(self, problems: Sequence[Problem], seed: int, room: Room) -> None:
-        super().__init__(standardised(problems), seed, room)
+        super().__init__(problems, seed, room)
         self.subject, self._warned = ", ".join(own.trait for own in problems), False
         self.diagnostics: dict[str, Any] = {"monte_carlo": {}}
 

@@ -9,7 +9,6 @@ from genomerit.compute.arrays import Floats, ratio
 from genomerit.progress import Advance
 from genomerit.reml.iterative import products
 from genomerit.reml.iterative.low_rank import LowRankModel
-from genomerit.reml.iterative.room import Room
 
 MOST_STEPS = 500
 
@@ -31,18 +30,16 @@ class Effort:
 @dataclass(frozen=True, eq=False)
 class Gradients:
     model: LowRankModel
-    variances: Floats
     effort: Effort
-    room: Room
 
     @property
     def batch(self) -> int:
-        return self.room.batch(len(self.model.system.y))
+        return self.model.room.batch(len(self.model.system.y))
 
     def apply(self, vectors: Floats) -> Floats:
         """V @ vectors."""
         self.effort.add(vectors.shape[1])
-        return products.apply(self.model.system, self.variances, vectors)
+        return self.model.system.apply(self.model.variances, vectors)
 
     def project(self, vectors: Floats, goals: Floats) -> Floats:
         """Each column's residual r is brought down until √(rᵀPr), as the model reckons it, is within its goal."""

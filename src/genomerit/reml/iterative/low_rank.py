@@ -20,8 +20,7 @@ from genomerit.compute import executor
 from genomerit.compute.arrays import Array, Floats, Indexes
 from genomerit.compute.linear import dense
 from genomerit.reml.iterative import products
-from genomerit.reml.iterative.products import single, times
-from genomerit.reml.iterative.room import Room
+from genomerit.reml.iterative.products import times
 from genomerit.reml.iterative.subspace import Subspace
 from genomerit.reml.structure import Slot, Structure
 from genomerit.reml.system import System
@@ -49,13 +48,13 @@ class _Part:
         values, turn = linalg.eigh(core / lengths / lengths[:, None])
         sound = values > 1e-4 * max(values[-1], 1)
         turn = turn[:, sound] / np.sqrt(values[sound]) / lengths[:, None]
-        factor = _single_product(image, turn)
+        factor = _turned(image, turn)
         values, turn = linalg.eigh(times(factor.T, factor)) if sound.any() else (np.empty(0), np.empty((0, 0)))
         # As in probabilistic PCA, each direction leaves the rest's mean eigenvalue to D. Were unrelated individuals'
         # flat spectrum kept in U, it would invent relationships.
         floor = max(diagonal.sum() - values.sum(), 0) / max(len(diagonal) - len(values), 1)
         kept = values > max(1.2 * floor, 1e-6 * values.max(initial=0))
-        factor = _single_product(factor, turn[:, kept] * np.sqrt(1 - floor / values[kept]))
+        factor = _turned(factor, turn[:, kept] * np.sqrt(1 - floor / values[kept]))
         return cls(structure, covariance, factor, (diagonal - products.squares(factor.T)).clip(0))
 
     @property
@@ -71,7 +70,8 @@ class _Part:
 
     def loadings(self, a: int, levels: Indexes) -> Array:
         """The regression of slot a's effects at some levels on this part's share of β."""
-        return np.asarray(single(self.root[a, :, None]) * self.factor[levels, None]).reshape(len(levels), self.width)
+        root = self.root[a, :, None].astype(self.factor.dtype)
+        return np.asarray(root * self.factor[levels, None]).reshape(len(levels), self.width)
 
 
 @dataclass(frozen=True, eq=False)
@@ -118,10 +118,11 @@ class _Noise:
 
 
 class LowRankModel:
-    def __init__(self, space: Subspace, variances: Floats, room: Room) -> None:
+    def __init__(self, space: Subspace, variances: Floats) -> None:
         self.system = system = space.system
-        leading = space.spectrum(variances)[1][:, ::-1][:, : room.rank(sum(len(own.slots) for own in system.random))]
-        sketches = _sketches(space, leading)
+        self.variances, self.room, self._precision = variances, space.room, space.room.precision
+        rank = self.room.rank(sum(len(own.slots) for own in system.random))
+        sketches = _sketches(space, space.spectrum(variances)[1][:, ::-1][:, :rank])
         self._parts = [_Part.of(own, own.covariance(variances), *sketches.pop(0)) for own in system.random]
         self._noise = _Noise.of(*_remaining_covariance(system, self._parts, variances), system.basis.levels.basis)
         stops = np.cumsum([own.width for own in self._parts]).tolist()
@@ -129,7 +130,7 @@ class LowRankModel:
         self._random = stops[-1]
         self._weighted = design = self._whole_design()
         """The precision of e, times H."""
-        self._level_means = self._noise.means.astype(np.float32) @ design
+        self._level_means = self._noise.means.astype(self._precision) @ design
         size = design.shape[1]
         self._factor = np.diag((np.arange(size) < self._random).astype(np.float64))
         """Of the precision of β."""
@@ -146,12 +147,12 @@ class LowRankModel:
 
     def _whole_design(self) -> Array:
         basis = self.system.basis.matrix
-        design = np.zeros((len(basis), self._random + basis.shape[1]), np.float32)
+        design = np.zeros((len(basis), self._random + basis.shape[1]), self._precision)
         design[:, self._random :] = basis
         for part, columns in zip(self._parts, self._columns, strict=True):
             for a, slot in enumerate(part.structure.slots):
                 for rows in executor.spans(len(slot.levels), _ROWS_A_PIECE):
-                    own = part.loadings(a, slot.levels[rows]) * single(slot.loadings[rows, None])
+                    own = part.loadings(a, slot.levels[rows]) * slot.loadings[rows, None].astype(design.dtype)
                     design[slot.rows, columns][rows] += own
         return design
 
@@ -163,12 +164,12 @@ class LowRankModel:
 
     def fixed_errors(self, of_levels: sparse.csr_array, of_matrix: Floats) -> tuple[Array, Floats]:
         """J and E, where the errors of some restated combinations of b have the covariance JJᵀ + diag(E)."""
-        shared = -(of_levels.astype(np.float32) @ self._level_means)
+        shared, factor = -(of_levels.astype(self._precision) @ self._level_means), self._factor.astype(self._precision)
         shared[:, self._random :] += of_matrix
-        shared = dense.solve_factor(single(self._factor), shared.T, overwrite=True).T
+        shared = dense.solve_factor(factor, shared.T, overwrite=True).T
         # Where an individual's records span levels, a level's mean also covaries with the other estimates.
-        spread = sparse.csr_array(of_levels @ self._noise.means @ self._noise.covariance).astype(np.float32)
-        crossed = dense.solve_factor(single(self._factor), (spread @ self._weighted).T, overwrite=True)
+        spread = sparse.csr_array(of_levels @ self._noise.means @ self._noise.covariance).astype(self._precision)
+        crossed = dense.solve_factor(factor, (spread @ self._weighted).T, overwrite=True)
         own = of_levels.power(2) @ self._noise.mean_variances
         added = 2 * np.einsum("ir,ri->i", shared, crossed, dtype=np.float64)
         return shared, own + added.clip(-0.9 * (own + products.squares(shared.T)))
@@ -185,8 +186,8 @@ class LowRankModel:
         J is (slots, individuals, rank) and E is (individuals, slots, slots).
         """
         parts = [own for own in zip(self._parts, self._columns, strict=True) if own[0].structure in self.system.genetic]
-        count, factor = len(self.system.genetic_slots), single(self._factor)
-        shared = np.empty((count, len(individuals), len(factor)), np.float32)
+        count, factor = len(self.system.genetic_slots), self._factor.astype(self._precision)
+        shared = np.empty((count, len(individuals), len(factor)), self._precision)
         own = np.zeros((len(individuals), count, count))
         crosses: list[sparse.csr_array] = []
         for part, columns in parts:
@@ -198,22 +199,22 @@ class LowRankModel:
                 cross = reduce(operator.add, map(operator.mul, incidences, row))
                 crosses.append(sparse.csr_array((cross @ sparse.diags_array(part.remainder)).T)[individuals])
                 for piece in executor.spans(len(individuals), _ROWS_A_PIECE):
-                    rows = -(crosses[-1][piece].astype(np.float32) @ self._weighted)
+                    rows = -(crosses[-1][piece].astype(self._precision) @ self._weighted)
                     rows[:, columns] += part.loadings(a, individuals[piece])
                     shared[at.start + a, piece] = dense.solve_factor(factor, rows.T, overwrite=True).T
         return shared, own - self._noise.row_products(crosses)
 
 
-def _single_product(matrix: Array, turn: Floats) -> Array:
+def _turned(matrix: Array, turn: Floats) -> Array:
     if not turn.size:
-        return np.zeros((len(matrix), turn.shape[1]), np.float32)
-    return dense.multiply(single(turn.T), matrix.T).T
+        return np.zeros((len(matrix), turn.shape[1]), matrix.dtype)
+    return dense.multiply(turn.T.astype(matrix.dtype), matrix.T).T
 
 
 def _sketches(space: Subspace, directions: Floats) -> list[tuple[Array, Array]]:
     """For each random structure, Ω and KΩ. Each direction is seen through the slot in which it is strongest."""
     random, count = space.system.random, directions.shape[1]
-    sketches = [tuple(np.empty((own.term.size, count), np.float32) for _ in range(2)) for own in random]
+    sketches = [tuple(np.empty((own.term.size, count), space.room.precision) for _ in range(2)) for own in random]
     for piece in executor.spans(count, _DIRECTIONS_A_PIECE):
         vectors, related = space.combine(directions[:, piece]), space.related(directions[:, piece])
         for structure, image, kept in zip(random, related, sketches, strict=False):

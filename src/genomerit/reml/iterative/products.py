@@ -1,6 +1,7 @@
 """V's products in two halves: each structure's costly KZᵀv, which is worth keeping, and its cheap spread to rows."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -14,8 +15,15 @@ WIDTH = 16
 """So many vectors share a pass over the genotypes."""
 
 
-def single(array: Array) -> Array:
-    return array.astype(np.float32, copy=False)
+def in_precision(system: System, precision: type) -> System:
+    """The same system, whose products with the genotypes are taken in this precision."""
+
+    def restated(own: Structure) -> Structure:
+        if not isinstance(own.term, GenomicTerm):
+            return own
+        return replace(own, product=lambda vectors: own.term.apply(vectors.astype(precision, copy=False)))
+
+    return replace(system, random=tuple(map(restated, system.random)))
 
 
 def times(matrix: Array, vectors: Array) -> Floats:
@@ -31,9 +39,8 @@ def squares(vectors: Array) -> Floats:
 
 def relate(structure: Structure, by_level: Floats) -> Floats:
     """K @ by_level, along its first axis."""
-    term, flat = structure.term, by_level.reshape(len(by_level), -1)
-    related = term.apply(single(flat) if isinstance(term, GenomicTerm) else flat)
-    return np.asarray(related, np.float64).reshape(by_level.shape)
+    product = structure.product or structure.term.apply
+    return product(by_level.reshape(len(by_level), -1)).reshape(by_level.shape)
 
 
 def each_image(system: System, related: Sequence[Floats]) -> Floats:
@@ -50,19 +57,6 @@ def add_spread(structure: Structure, values: Floats, out: Floats) -> None:
     """out += Σ Zₐ @ values[:, a]."""
     for a, slot in enumerate(structure.slots):
         out[slot.rows] += slot.loadings[:, None] * values[slot.levels, a]
-
-
-def apply_each(system: System, vectors: Floats) -> Floats:
-    return each_image(system, [relate(own, own.gather(vectors)) for own in system.structures])
-
-
-def apply(system: System, variances: Floats, vectors: Floats) -> Floats:
-    """V @ vectors. A structure without variance costs nothing."""
-    out = np.zeros(vectors.shape)
-    for own in system.structures:
-        if (covariance := own.covariance(variances)).any():
-            add_spread(own, relate(own, mixed(covariance, own.gather(vectors))), out)
-    return out
 
 
 def mixed(covariance: Floats, by_slot: Floats) -> Floats:

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -22,11 +22,14 @@ _CLASS_ENTRIES = 800_000  # a large model has many individuals to fit a regressi
 class Room:
     capacity: int = CAPACITIES[0]
     """The most directions that the subspace holds at once."""
+    precision: type[np.floating[Any]] = np.float32
+    """Of the products with the genotypes, and of every array that grows with the records."""
 
     @classmethod
-    def within(cls, problems: Sequence[Problem], memory: float) -> Self:
+    def within(cls, problems: Sequence[Problem], memory: float, precision: type[np.floating[Any]] = np.float32) -> Self:
         """The largest that fits, or else the smallest."""
-        return next((own for own in map(cls, CAPACITIES) if own.memory_needed(problems) <= memory), cls(CAPACITIES[-1]))
+        rooms = [cls(own, precision) for own in CAPACITIES]
+        return next((own for own in rooms if own.memory_needed(problems) <= memory), rooms[-1])
 
     def rank(self, effects: int) -> int:
         """Of each term in the low-rank model, when there are so many random effects."""
@@ -50,8 +53,8 @@ class Room:
         size, parameters = min(self.capacity, rows), len(problems) ** 2 * len(problems[0].variance_names)
         rank = min(self.rank(effects), size)
         classes, columns = self.classes(rows, 4 if columns > WIDTH else 1), columns - absorbed
-        width = rank * effects + columns
-        subspace = 4 * size * (rows + levels) + 8 * size**2 * (2 * parameters + 6)
-        model = 4 * (levels * rank + (rows + levels + absorbed) * width) + 24 * width**2
+        width, entry = rank * effects + columns, np.dtype(self.precision).itemsize
+        subspace = entry * size * (rows + levels) + 8 * size**2 * (2 * parameters + 6)
+        model = entry * (levels * rank + (rows + levels + absorbed) * width) + 24 * width**2
         blocks = 8 * (classes * (4 * levels + 3 * rows) + self.batch(rows) * (8 + parameters) * rows)
         return int(subspace + model + blocks + 24 * rows * columns + 16 * WIDTH * levels * executor.thread_count())

@@ -9,9 +9,10 @@ import numpy as np
 from scipy import linalg
 
 from genomerit.compute import executor
-from genomerit.compute.arrays import Array, Floats
+from genomerit.compute.arrays import Array, Floats, ratio
 from genomerit.reml.iterative import products
-from genomerit.reml.iterative.products import WIDTH, single, times
+from genomerit.reml.iterative.products import WIDTH, times
+from genomerit.reml.iterative.room import Room
 from genomerit.reml.system import System
 from genomerit.terms.term import GroupTerm
 
@@ -20,17 +21,19 @@ _COLUMNS_A_PIECE = 8192
 
 
 class Subspace:
-    def __init__(self, system: System, capacity: int) -> None:
-        self.system, self.size, self.passes = system, 0, 0
-        self.capacity = min(capacity, system.contrasts)
+    def __init__(self, system: System, room: Room, start: Floats) -> None:
+        """Its first directions span `start`."""
+        self.system = system = products.in_precision(system, room.precision)
+        self.room, self.capacity, self.size, self.passes = room, min(room.capacity, system.contrasts), 0, 0
         # Pages that are never reached take no memory.
-        self._vectors = np.empty((self.capacity, len(system.y)), np.float32)
+        self._vectors = np.empty((self.capacity, len(system.y)), room.precision)
         self._related = {
-            own: np.empty((self.capacity, own.term.size * len(own.slots)), np.float32)
+            own: np.empty((self.capacity, own.term.size * len(own.slots)), room.precision)
             for own in system.random
             if not isinstance(own.term, GroupTerm)
         }
         self._grams = np.zeros((len(system.parameters), self.capacity, self.capacity))
+        self.extend(ratio(start, np.sqrt(products.squares(start))), start.shape[1], 1e-4)
 
     @property
     def grams(self) -> Floats:
@@ -85,7 +88,7 @@ class Subspace:
         if not new.size:
             return False
         start, self.size, self.passes = self.size, self.size + new.shape[1], self.passes + 1
-        added, new = slice(start, self.size), single(new).astype(np.float64)
+        added, new = slice(start, self.size), new.astype(self.room.precision).astype(np.float64)
         related = {own: products.relate(own, own.gather(new)) for own in self.system.structures}
         self._vectors[added] = new.T
         for own, kept in self._related.items():
@@ -106,7 +109,7 @@ class Subspace:
         turn = np.hstack([times(vectors[:, :low], own), vectors[:, low:]])
         for kept in (self._vectors, *self._related.values()):
             for piece in executor.spans(kept.shape[1], _COLUMNS_A_PIECE):
-                kept[: turn.shape[1], piece] = times(single(turn.T), np.ascontiguousarray(kept[: self.size, piece]))
+                kept[: turn.shape[1], piece] = times(np.ascontiguousarray(kept[: self.size, piece]).T, turn).T
         grams, self.size = [times(turn.T, times(gram, turn)) for gram in self.grams], turn.shape[1]
         self.grams[:] = grams
 

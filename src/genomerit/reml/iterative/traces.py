@@ -6,7 +6,6 @@ import numpy as np
 
 from genomerit.compute import executor
 from genomerit.compute.arrays import Floats
-from genomerit.reml.iterative import products
 from genomerit.reml.iterative.gradients import Gradients
 from genomerit.reml.iterative.products import WIDTH
 from genomerit.reml.system import System
@@ -55,7 +54,7 @@ class FurtherProbes:
         for piece in executor.spans(count, gradients.batch):
             probes = self.rng.choice([-1.0, 1.0], (rows, piece.stop - piece.start))
             sizes = np.sqrt(np.einsum("ip,ip->p", probes, gradients.model.project(probes)))
-            solved, images = gradients.project(probes, _GOAL * sizes), products.apply_each(self.system, probes)
+            solved, images = gradients.project(probes, _GOAL * sizes), gradients.model.system.apply_each(probes)
             gradients.effort.add(probes.shape[1])
             self._samples.extend(np.einsum("ip,kip->pk", solved, images) - first_traces)
             self._controls.extend(np.einsum("ip,kip->pk", probes, images))
