@@ -66,10 +66,10 @@ def cheapest_shape(rows: Rows, levels: Levels, columns: int) -> Shape:
 
 def cells_of(keys: Indexes) -> tuple[Indexes, Indexes]:
     """The first row of each distinct column of the keys, and each row's cell."""
-    first = cells = np.zeros(keys.shape[1], np.intp)
-    for own in keys:
-        _, first, cells = np.unique(cells * (own.max(initial=0) + 2) + own + 1, return_index=True, return_inverse=True)
-    return first, cells
+    order, cells = np.lexsort(keys[::-1]), np.empty(keys.shape[1], np.intp)
+    starts = np.diff(keys[:, order], prepend=-2).any(axis=0)
+    cells[order] = np.cumsum(starts) - 1
+    return order[starts], cells
 
 
 def condensed(rows: Rows, fixed: Basis, y: Floats, release: bool) -> tuple[Rows, Basis, Floats]:

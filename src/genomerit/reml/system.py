@@ -133,15 +133,18 @@ class System:
 
     def sparse_product(self, variances: Floats, rows: sparse.csr_array) -> Floats:
         """rows @ V, which reads only the rows of each K that they touch."""
-        product = np.zeros(rows.shape)
+        product, read = np.zeros(rows.shape), np.bincount(rows.indices, minlength=rows.shape[1])
         for own in self.structures:
-            incidences = [slot.incidence(own.term.size) for slot in own.slots]
-            gathered = [rows[:, slot.rows] @ incidence for slot, incidence in zip(own.slots, incidences, strict=True)]
-            for slot, incidence, covariances in zip(own.slots, incidences, own.covariance(variances), strict=True):
-                if parts := [covariances[a] * gathered[a] for a in np.flatnonzero(covariances)]:
+            gathered = {
+                a: rows[:, slot.rows] @ slot.incidence(own.term.size)
+                for a, slot in enumerate(own.slots)
+                if read[slot.rows].any()
+            }
+            for slot, covariances in zip(own.slots, own.covariance(variances), strict=True):
+                if parts := [covariances[a] * gathered[a] for a in gathered if covariances[a]]:
                     mixed = sparse.csr_array(sum(parts[1:], parts[0]))
                     if isinstance(own.term, GroupTerm):
-                        entries = sparse.coo_array(mixed @ incidence.T)
+                        entries = sparse.coo_array(mixed @ slot.incidence(own.term.size).T)
                         product[entries.row, slot.rows.start + entries.col] += entries.data
                     else:
                         touched = np.unique(mixed.indices)
