@@ -27,8 +27,9 @@ def test_codes_round_trip_and_are_counted(rows, columns):
 def test_taking_rows_and_columns(rows, columns):
     given, rng = codes(rows, columns), np.random.default_rng(1)
     some_rows, some_columns = rng.integers(0, rows, 7), rng.integers(0, columns, columns + 3)
-    taken = Packed.from_codes(given).take_rows(some_rows).take_columns(some_columns)
-    assert_array_equal(taken.words, Packed.from_codes(given[some_columns][:, some_rows]).words)
+    for chosen in (some_columns, np.flatnonzero(rng.random(columns) < 0.9), np.arange(columns)):
+        taken = Packed.from_codes(given).take_rows(some_rows).take_columns(chosen)
+        assert_array_equal(taken.words, Packed.from_codes(given[chosen][:, some_rows]).words)
 
 
 @pytest.mark.parametrize("cuts", [[1], [15, 16, 17], [16, 32], [7, 7, 40], [0, 49]])

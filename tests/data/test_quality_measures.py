@@ -79,7 +79,9 @@ def test_whole_blocks_are_counted():
     assert_allclose(gaps.whole_block_share(samples.genotypes(dosages), blocks), expected)
 
 
-def test_chips_of_one_size_are_told_apart_and_strays_go_by_their_calls():
+@pytest.mark.parametrize("neighbours", [28, 500])
+def test_chips_of_one_size_are_told_apart_and_strays_go_by_their_calls(neighbours, monkeypatch):
+    monkeypatch.setattr(gaps, "_NEIGHBOURS", neighbours)
     dosages = samples.alleles(33, 800, missing=0.02).sum(axis=2)
     dosages[:15, np.arange(800) % 8 != 0] = dosages[15:30, np.arange(800) % 8 != 1] = np.nan
     dosages[30, 400:] = dosages[31, :400] = dosages[32, 20:] = np.nan

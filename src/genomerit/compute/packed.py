@@ -32,9 +32,11 @@ def word_count(columns: int) -> int:
 
 
 @kernel
-def _pack(codes: Array, words: Array) -> None:
-    for column in range(len(codes)):
-        source, target, shift = codes[column], words[column // PER_WORD], np.uint32(2 * (column % PER_WORD))
+def place_columns(codes: Array, first_column: int, first_row: int, words: Array) -> None:
+    """Put a (columns, rows) array of bytes into words that hold 0 there. The bounds are not checked."""
+    for k in range(len(codes)):
+        source, target = codes[k], words[(first_column + k) // PER_WORD, first_row:]
+        shift = np.uint32(2 * ((first_column + k) % PER_WORD))
         for row in range(len(source)):
             target[row] |= np.uint32(source[row]) << shift
 
@@ -45,6 +47,22 @@ def _unpack(words: Array, columns: Indexes, codes: Array) -> None:
         source, target, shift = words[column // PER_WORD], codes[k], np.uint32(2 * (column % PER_WORD))
         for row in range(len(source)):
             target[row] = (source[row] >> shift) & 3
+
+
+@kernel
+def _take_columns(words: Array, columns: Indexes, taken: Array) -> None:
+    """Neighbours that share a word on both sides move together."""
+    k = 0
+    while k < len(columns):
+        column, size = columns[k], 1
+        room = min(PER_WORD - max(column % PER_WORD, k % PER_WORD), len(columns) - k)
+        while size < room and columns[k + size] == column + size:
+            size += 1
+        source, target, mask = words[column // PER_WORD], taken[k // PER_WORD], np.uint32((1 << 2 * size) - 1)
+        down, up = np.uint32(2 * (column % PER_WORD)), np.uint32(2 * (k % PER_WORD))
+        for row in range(len(source)):
+            target[row] |= np.uint32(np.uint32(source[row] >> down) & mask) << up
+        k += size
 
 
 @kernel
@@ -100,7 +118,7 @@ def _count_rows(words: Array, pattern: np.uint32, chosen: Array, counts: Array) 
 def pack_words(codes: Array) -> Array:
     """The words for a (columns, rows) array of codes."""
     words = np.zeros((word_count(len(codes)), codes.shape[1]), np.uint32)
-    _pack(np.ascontiguousarray(codes, np.uint8), words)
+    place_columns(np.ascontiguousarray(codes, np.uint8), 0, 0, words)
     return words
 
 
@@ -174,7 +192,7 @@ class Packed:
 
     def row_counts(self, code: int, columns: Mask | None = None) -> Array:
         """How often each row holds a code, in the chosen columns or else in all."""
-        chosen = self.low_bits_of(np.ones(self.columns, np.bool_) if columns is None else columns)
+        chosen = self.low_bits_of(columns)
 
         def count(piece: slice) -> Array:
             counts = np.zeros(self.rows, np.uint32)
@@ -187,17 +205,17 @@ class Packed:
         return type(self)(self.words.take(rows, axis=1), self.columns)
 
     def take_columns(self, columns: Indexes) -> Self:
-        taken = self.zeros(self.rows, len(columns))
+        taken, chosen = self.zeros(self.rows, len(columns)), self._checked(columns)
 
         def fill(piece: slice) -> None:
-            taken.words[piece] = pack_words(self.codes(columns[piece.start * PER_WORD : piece.stop * PER_WORD]))
+            _take_columns(self.words, chosen[piece.start * PER_WORD : piece.stop * PER_WORD], taken.words[piece])
 
         executor.run(fill, taken.pieces())
         return taken
 
-    def low_bits_of(self, columns: Mask) -> Array:
-        """A (words, 1) array with the low bit of each chosen column set, for bitwise edits of whole columns."""
-        return pack_words(columns[:, None])
+    def low_bits_of(self, columns: Mask | None = None) -> Array:
+        """A (words, 1) array with the low bit of each chosen column set, or of all, for edits of whole columns."""
+        return pack_words(np.ones((self.columns, 1), np.uint8) if columns is None else columns[:, None])
 
     def _checked(self, columns: Indexes) -> Indexes:
         columns = np.ascontiguousarray(columns, np.intp)

@@ -8,7 +8,7 @@ import numpy as np
 from genomerit.compute import executor
 from genomerit.compute.arrays import Array
 from genomerit.compute.compiling.jit import kernel
-from genomerit.compute.packed import MISSING, PER_WORD, Packed, heterozygote_bits, word_count
+from genomerit.compute.packed import MISSING, PER_WORD, Packed, heterozygote_bits, place_columns, word_count
 from genomerit.compute.resources import require_memory
 from genomerit.data import dosages as amounts
 from genomerit.data.dosages import Dosages
@@ -39,15 +39,6 @@ def _place_by_individual(codes: Array, first_row: int, words: Array) -> None:
                 own = (own | own >> np.uint64(12)) & np.uint64(0x000000FF000000FF)
                 both |= ((own | own >> np.uint64(24)) & np.uint64(0xFFFF)) << np.uint64(16 * half)
             target[row] |= np.uint32(both)
-
-
-@kernel
-def _place_by_marker(codes: Array, first_marker: int, first_row: int, words: Array) -> None:
-    for k in range(len(codes)):
-        source, target = codes[k], words[(first_marker + k) // PER_WORD, first_row:]
-        shift = np.uint32(2 * ((first_marker + k) % PER_WORD))
-        for row in range(len(source)):
-            target[row] |= np.uint32(source[row]) << shift
 
 
 def block_rows(width: int) -> int:
@@ -169,7 +160,7 @@ def _place(codes: Array, marker: int, individual: int, plane: Packed) -> None:
         raise IndexError("the block lies outside the genotypes")  # the kernels do not check
     codes = codes.astype(np.uint8, copy=False)
     if codes.T.flags.c_contiguous:
-        _place_by_marker(codes.T, marker, individual, plane.words)
+        place_columns(codes.T, marker, individual, plane.words)
     else:
         before = marker % PER_WORD
         whole_words = np.zeros((len(codes), word_count(before + codes.shape[1]) * PER_WORD), np.uint8)

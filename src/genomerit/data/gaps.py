@@ -16,6 +16,7 @@ from genomerit.data.genotypes import HETEROZYGOUS, UNPHASED, Genotypes
 _CHIP_WORDS = 256
 _SAME_CHIP = 0.25  # the share of a chip's markers at which two of its samples' gaps may differ
 _LEAST_CHIP = 10
+_NEIGHBOURS = 500  # a chip must show among so many with the next most calls, or every stray would cost a search of all
 
 LEAST_CALL_SHARE = 0.9
 """Of a typical training individual's calls. Filling more with means shrinks a value enough to upset a ranking."""
@@ -50,7 +51,7 @@ def without_individuals(genotypes: Genotypes, rows: Indexes) -> Genotypes:
     """With every call of these individuals missing."""
     if not len(rows):
         return genotypes
-    every_call = genotypes.calls.low_bits_of(np.ones(genotypes.shape[1], bool)) * np.uint32(MISSING)
+    every_call = genotypes.calls.low_bits_of() * np.uint32(MISSING)
     return with_gaps(genotypes, every_call * np.isin(np.arange(genotypes.shape[0]), rows))
 
 
@@ -98,15 +99,21 @@ def whole_block_share(genotypes: Genotypes, blocks: Blocks) -> Floats:
 def by_chip(genotypes: Genotypes) -> list[Indexes]:
     """Groups of individuals that lack about the same markers. Those with few companions go by their number of calls."""
     calls = calls_made(genotypes)
-    sampled = gap_bits(genotypes.calls.words[:: -(-len(genotypes.calls.words) // _CHIP_WORDS)])
-    allowed = _SAME_CHIP * calls / len(genotypes.calls.words) * len(sampled)
+    sampled = gap_bits(genotypes.calls.words[:: -(-len(genotypes.calls.words) // _CHIP_WORDS)]).T.copy()
+    allowed = _SAME_CHIP * calls / len(genotypes.calls.words) * sampled.shape[1]
     groups = -1 - (2 * np.log2(calls + 1)).astype(np.intp)
     left = np.argsort(-calls, kind="stable")
     while len(left):
-        alike = np.bitwise_count(sampled[:, left] ^ sampled[:, left[:1]]).sum(axis=0) / 2 <= allowed[left[0]]
-        if alike.sum() >= _LEAST_CHIP:
+        for near in (left[:_NEIGHBOURS], left):
+            alike = (
+                np.bitwise_count(sampled[near] ^ sampled[left[0]]).sum(axis=1, dtype=np.uint16) / 2 <= allowed[left[0]]
+            )
+            if alike.sum() < _LEAST_CHIP:
+                break
+        else:
             groups[left[alike]] = calls[left[0]] * len(calls) + len(left)
-        left = left[~alike]
+        near[alike.sum() :] = near[~alike]
+        left = left[alike.sum() :]
     return [np.flatnonzero(groups == group) for group in np.unique(groups)[::-1]]
 
 

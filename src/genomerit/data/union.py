@@ -47,7 +47,7 @@ class Union:
         require_memory(size, f"Merging {len(ids):,} individuals and {len(markers):,} markers", "Use fewer of them.")
         self._ids, self._markers, self._ploidy = ids, markers, common_ploidy(parts)
         self._calls, self._disputed = Packed.zeros(*shape), Packed.zeros(*shape)
-        self._calls.words[:] = self._calls.low_bits_of(np.ones(len(markers), bool)) * _BOTH_BITS
+        self._calls.words[:] = self._calls.low_bits_of() * _BOTH_BITS
         self._phase = Packed(np.full_like(self._calls.words, LOW_BITS * UNPHASED), len(markers)) if phased else None
         self._amounts = Dosages(np.zeros(shape[::-1], kind), all(own.called for own in held)) if held else None
         self._chromosomes = pd.factorize(markers["chromosome"])[0]

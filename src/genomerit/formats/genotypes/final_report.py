@@ -189,7 +189,7 @@ def _read_long(grid: Grid, hints: Hints) -> Genotypes:
         raise InputError(
             f"{grid.path} ends after {calls[-1]:,} of the {len(markers):,} calls of {ids.texts[-1]!r}. Copy it again."
         )
-    every = filled.low_bits_of(np.ones(len(markers), np.bool_)) * np.uint32(MISSING)
+    every = filled.low_bits_of() * np.uint32(MISSING)
     np.bitwise_or(collector.calls.words, np.bitwise_xor(filled.words, every, filled.words), collector.calls.words)
     return alleles.named(Genotypes.collected(ids.texts, markers, collector))
 
