@@ -50,3 +50,12 @@ def test_independent_columns_prefer_earlier_groups():
     X[:, 3], X[:, 4], X[:, 7] = X[:, 0] - X[:, 2], 0, X[:, 1] + X[:, 5]
     groups = [slice(0, 3), slice(3, 5), slice(5, 5), slice(5, 7), slice(7, 9)]
     assert dense.independent_columns(X.T @ X, groups, 1e-9).tolist() == [0, 1, 2, 5, 6, 8]
+
+
+@pytest.mark.parametrize(("kind", "tolerance"), PRECISIONS)
+@pytest.mark.parametrize("columns", [1, 2, 3])
+@pytest.mark.parametrize("laid_out", [np.ascontiguousarray, np.asfortranarray])
+def test_a_large_matrix_times_a_few_columns(columns, laid_out, kind, tolerance):
+    rng = np.random.default_rng(columns)
+    a, b = (laid_out(rng.normal(size=shape).astype(kind)) for shape in [(500, 300), (300, columns)])
+    assert_allclose(dense.multiply(a, b), a @ b, atol=tolerance, strict=True)

@@ -209,7 +209,7 @@ def test_downdating_allows_for_levels_that_training_lacks(monkeypatch):
     assert len(seen) == 8
     for system, quick in seen:
         slow = cholesky.CholeskyBackend(system)
-        slow.move_to(quick.variances)
+        slow.move_to(quick.whole.variances * quick.gains)
         assert system.basis.levels.count > 25
         assert_allclose(quick.project(system.y[:, None]), slow.project(system.y[:, None]), atol=1e-4)
         assert_allclose(quick.traces(), slow.traces(), rtol=1e-4)

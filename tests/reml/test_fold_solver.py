@@ -78,8 +78,12 @@ def test_downdated_traces_and_solves_are_those_of_the_folds_own_factor(flock, as
     assert len(seen) == 8
     for system, quick in seen:
         slow = cholesky.CholeskyBackend(system)
-        slow.move_to(quick.variances)
+        slow.move_to(quick.whole.variances * quick.gains)
         assert_allclose(quick.project(system.y[:, None]), slow.project(system.y[:, None]), atol=1e-4)
+        everywhere = np.random.default_rng(0).normal(size=(len(quick.whole.projector), 1))
+        assert_allclose(
+            quick.downdated(quick.whole.projector @ everywhere), slow.project(everywhere[quick.kept]), atol=1e-4
+        )
         assert_allclose(quick.traces(), slow.traces(), rtol=1e-4)
 
 

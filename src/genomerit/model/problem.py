@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 from scipy import sparse
 
@@ -100,7 +101,7 @@ class Problem:
     def genetic_effects(self) -> list[RandomEffect]:
         return [effect for effect in self.effects if not isinstance(effect.term, GroupTerm)]
 
-    @property
+    @cached_property
     def genetic_terms(self) -> list[GeneticTerm]:
         return [own.term for own in self.effects if own.label is None and isinstance(own.term, GeneticTerm)]
 

@@ -64,6 +64,8 @@ class Structure:
     @cached_property
     def blocks(self) -> list[Indexes]:
         """The slots, in sets that are independent of each other."""
+        if len(self.slots) == 1:  # scipy takes as long over this as over a small model's step
+            return [np.zeros(1, np.intp)]
         count, labels = csgraph.connected_components(self.parameters >= 0)
         return [np.flatnonzero(labels == label) for label in range(count)]
 

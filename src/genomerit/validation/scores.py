@@ -4,7 +4,6 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from genomerit.compute.arrays import Array, Floats, Indexes, Mask
 from genomerit.model.problem import BREEDING_VALUE, GENETIC, TOTAL
@@ -96,17 +95,15 @@ def fold_row(fold: Fold, prediction: Prediction, whole: Prediction, target: Targ
     return row | {"converged": int(prediction.converged), "iterations": prediction.iterations}
 
 
-def prediction_rows(fold: Fold, prediction: Prediction, target: Target) -> pd.DataFrame:
+def prediction_columns(fold: Fold, prediction: Prediction, target: Target) -> dict[str, Array]:
     total = prediction.values[TOTAL]
-    return pd.DataFrame(
-        {
-            "id": target.ids[fold.test],
-            "repeat": fold.repeat,
-            "fold": fold.name,
-            "observed": target.adjusted[fold.test],
-            "predicted": total,
-            BREEDING_VALUE: prediction.values[BREEDING_VALUE],
-            "phenotype": target.phenotypes[fold.test],
-            "forecast": prediction.fixed + total,
-        }
-    )
+    return {
+        "id": target.ids[fold.test],
+        "repeat": np.full(len(total), fold.repeat),
+        "fold": np.full(len(total), fold.name, object if isinstance(fold.name, str) else None),
+        "observed": target.adjusted[fold.test],
+        "predicted": total,
+        BREEDING_VALUE: prediction.values[BREEDING_VALUE],
+        "phenotype": target.phenotypes[fold.test],
+        "forecast": prediction.fixed + total,
+    }

@@ -38,7 +38,8 @@ class Trial:
     @cached_property
     def by_record(self) -> pd.DataFrame:
         pairs = zip(self.folds, self.predictions, strict=True)
-        return pd.concat([scores.prediction_rows(fold, own, self.target) for fold, own in pairs], ignore_index=True)
+        parts = [scores.prediction_columns(fold, own, self.target) for fold, own in pairs]
+        return pd.DataFrame({name: np.concatenate([own[name] for own in parts]) for name in parts[0]})
 
     @property
     def fits(self) -> list[Prediction]:

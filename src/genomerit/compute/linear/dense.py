@@ -16,6 +16,7 @@ from genomerit.compute.arrays import Array, Indexes
 from genomerit.compute.linear import triangles
 
 _LEAST_THREADED_ROWS = 1500
+_LARGE_MATRIX = 1 << 17  # entries
 
 
 @cache
@@ -45,6 +46,8 @@ def multiply(a: Array, b: Array) -> Array:
     left, flip_left = (a, 0) if a.flags.f_contiguous else (a.T, 1)
     if b.ndim == 1:
         return np.asarray(_blas("gemv", a, b)(1, left, b, trans=flip_left))
+    if a.size >= _LARGE_MATRIX and 0 < b.shape[1] <= 2:  # gemm would first copy all of a, which takes longer
+        return np.transpose([multiply(a, own) for own in b.T])
     right, flip_right = (b, 0) if b.flags.f_contiguous else (b.T, 1)
     return np.asarray(_blas("gemm", a, b)(1, left, right, trans_a=flip_left, trans_b=flip_right))
 

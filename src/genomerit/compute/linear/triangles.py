@@ -20,6 +20,7 @@ from genomerit.compute.arrays import Array
 MOST_THREADED_ROWS = 8192
 
 _PREFIXES = {np.dtype(np.float32): "s", np.dtype(np.float64): "d"}
+_NUMBERS = {kind: np.ctypeslib.as_ctypes_type(kind) for kind in _PREFIXES}
 _capsule_name = ctypes.PYFUNCTYPE(ctypes.c_char_p, ctypes.py_object)(("PyCapsule_GetName", ctypes.pythonapi))
 _capsule_address = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)(
     ("PyCapsule_GetPointer", ctypes.pythonapi)
@@ -48,7 +49,7 @@ def _call(name: str, *arguments: str | int | float | Array) -> int:
         elif isinstance(own, str):
             passed.append(own.encode())
         else:
-            number: Any = ctypes.c_int if isinstance(own, int) else np.ctypeslib.as_ctypes_type(kind)
+            number: Any = ctypes.c_int if isinstance(own, int) else _NUMBERS[kind]
             passed.append(ctypes.byref(number(own)))
     _routine(_PREFIXES[kind] + name)(*passed, ctypes.byref(status))
     return status.value

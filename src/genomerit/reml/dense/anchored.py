@@ -4,12 +4,13 @@ A probe z gives zᵀPVₖz, whose mean is tr(PVₖ). Its error barely changes be
 are known at the anchor are regressed out. What is left is measured, and if it is too large a new anchor is made.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
 
 from genomerit.compute.arrays import Array, Floats, Mask
+from genomerit.compute.linear import dense
 from genomerit.reml import estimator
 from genomerit.reml.dense.cholesky import CholeskyBackend
 from genomerit.reml.dense.downdate import Downdate
@@ -23,19 +24,23 @@ class Probes:
     vectors: Floats
     images: Array
     """(parameters, rows, probes): Vₖ @ vectors."""
+    projected: Array | None = None
+    """For folds that are downdated: the whole system's P @ its own vectors."""
 
     @classmethod
-    def of(cls, system: System) -> Self:
+    def of(cls, system: System, projector: Array | None = None) -> Self:
         vectors = np.random.default_rng(0).normal(size=(len(system.y), _PROBES))
-        return cls(vectors, system.apply_each(vectors))
+        projected = None if projector is None else dense.multiply(projector, vectors.astype(projector.dtype))
+        return cls(vectors, system.apply_each(vectors), projected)
 
     def of_fold(self, training: Mask, gains: Floats) -> Self:
         """The images keep the held-out rows' share, which has mean zero against the training rows of the vectors."""
-        return type(self)(self.vectors[training], self.images[:, training] * (gains[-1] / gains)[:, None, None])
+        images = self.images[:, training] * (gains[-1] / gains)[:, None, None]
+        return replace(self, vectors=self.vectors[training], images=images)
 
 
 class AnchoredBackend(CholeskyBackend):
-    """With a downdate, the first move must be to its variances, and costs no factorisation."""
+    """With a downdate, the first move must be to the whole data's variances, and costs no factorisation."""
 
     def __init__(self, system: System, probes: Probes, downdate: Downdate | None) -> None:
         super().__init__(system, large=True)
@@ -58,8 +63,12 @@ class AnchoredBackend(CholeskyBackend):
         return self._downdate is not None or super().sharpen()
 
     def traces(self) -> Floats:
-        samples = np.einsum("ip,kip->pk", self.project(self._probes.vectors), self._probes.images)
-        samples += self.system.spare_traces(self.variances)
+        probes = self._probes
+        if self._downdate and probes.projected is not None:
+            projected = self._downdate.downdated(probes.projected)
+        else:
+            projected = self.project(probes.vectors)
+        samples = np.einsum("ip,kip->pk", projected, probes.images) + self.system.spare_traces(self.variances)
         if self._anchor_errors is not None:
             design = np.column_stack([np.ones(_PROBES), self._anchor_errors])
             fitted = np.linalg.lstsq(design, samples)[0]

@@ -99,17 +99,16 @@ class Downdate:
         gains = whole.system.variance_units / fold.variance_units
         return cls(whole, np.flatnonzero(training), held, factor, rows, gains, fold.contrasts)
 
-    @property
-    def variances(self) -> Floats:
-        return self.whole.variances * self.gains
-
     def project(self, vectors: Floats) -> Floats:
         padded = np.zeros((len(self.whole.projector), vectors.shape[1]), np.float32)
         padded[self.kept] = vectors
-        projected = dense.multiply(self.whole.projector, padded)
+        return self.downdated(dense.multiply(self.whole.projector, padded))
+
+    def downdated(self, projected: Array) -> Floats:
+        """P↓z from the whole system's Pz. What z has in the rows that are left out makes no difference."""
         half = dense.solve_factor(self.factor, projected[self.held])
         solved = dense.solve_factor(self.factor, half, transposed=True).astype(np.float32)
-        projected -= dense.multiply(self.held_rows.T, solved)
+        projected = projected - dense.multiply(self.held_rows.T, solved)
         return np.asarray(projected[self.kept] / self.gains[-1], np.float64)
 
     def traces(self) -> Floats:

@@ -62,7 +62,7 @@ class DenseFolds(FoldSolver):
         if WholeInverse.bytes_needed(system) > spare_memory():
             return None
         inverse = WholeInverse.of(system, self._variances / system.variance_units)
-        return None if inverse is None else (inverse, Probes.of(system))
+        return None if inverse is None else (inverse, Probes.of(system, inverse.projector))
 
     def _values(self, solution: Solution, tested: Sequence[Indexes]) -> list[dict[str, Floats]]:
         """From K's rows, which costs no pass over the genotypes."""
