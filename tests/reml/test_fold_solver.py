@@ -9,7 +9,7 @@ from pandas.testing import assert_frame_equal
 
 import genomerit as gm
 from genomerit.reml import estimator, folds
-from genomerit.reml.dense import cholesky, downdate
+from genomerit.reml.dense import cholesky, downdate, rotated, routes
 from genomerit.reml.markers import backend as markers
 from genomerit.reml.markers.random_design import RandomDesign
 
@@ -89,10 +89,8 @@ def test_downdated_traces_and_solves_are_those_of_the_folds_own_factor(flock, as
 
 def test_most_folds_need_no_inverse(flock, as_if_large, monkeypatch):
     inversions = counted(monkeypatch, cholesky.CholeskyBackend, "traces")
-    gm.fit(flock.genotypes, flock.records, trait="y")
-    of_one_fit = len(inversions)
     gm.validate(flock.genotypes, flock.records, trait="y", repeats=4)
-    assert len(inversions) - 2 * of_one_fit <= 5
+    assert len(inversions) <= 5
 
 
 def test_probes_that_are_too_rough_give_way_to_exact_traces(flock, as_if_large, monkeypatch):
@@ -193,3 +191,17 @@ def test_other_models_start_warm_and_reach_the_plain_optimum(flock, monkeypatch,
     assert_allclose(warm.folds["expected_accuracy"], cold.folds["expected_accuracy"], atol=0.005)
     predicted = cold.predictions["predicted"]
     assert_allclose(warm.predictions["predicted"], predicted, atol=0.02 * predicted.std())
+
+
+@pytest.mark.parametrize("model", [{}, {"factor": "sex,lot", "weight": "w"}, {"terms": "gaussian"}, {"trait": "noise"}])
+@pytest.mark.parametrize("recorded", [500, 230])
+def test_one_rotation_gives_what_a_factor_at_each_step_does(flock, monkeypatch, model, recorded):
+    records = flock.records.assign(lot=np.arange(500) // 7, noise=np.random.default_rng(4).normal(size=500))[:recorded]
+    rotations, found = counted(monkeypatch, rotated.RotatedBackend, "explained"), []
+    for fewest in (100, 1000):
+        monkeypatch.setattr(routes, "_FEWEST_ROTATED", fewest)
+        fit = gm.fit(flock.genotypes, records, **{"trait": "y"} | model)
+        found.append(fit.tables | gm.validate(flock.genotypes, records, repeats=1, **{"trait": "y"} | model).tables)
+    assert len(rotations) == 1 + 5
+    for name, table in found[0].items():
+        assert_frame_equal(table, found[1][name], rtol=1e-6, atol=1e-8)

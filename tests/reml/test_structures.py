@@ -88,7 +88,7 @@ def test_single_traits_share_a_decomposition_and_keep_their_answers():
     few = problems[-1]
     problems[-1] = replace(few, effects=(replace(few.effects[0], term=problems[0].effects[0].term),))
     solvers = routes.direct_for_each(problems, [True] * 5)
-    assert [solver is routes.direct for solver in solvers] == [False] * 4 + [True]
+    assert [solver is None for solver in solvers] == [False] * 4 + [True]
     knowns = [{"additive": 1, "residual": 2}, None, None, None, None]
     for own, known, found in zip(problems, knowns, estimator.estimate_each(problems, knowns, None, True), strict=True):
         Twin([own]).check([found], estimated=known is None)

@@ -135,7 +135,7 @@ def estimate_each(
     def of_trait(k: int) -> Estimate:
         return estimate(problems[k], knowns[k], max_iterations, with_reliabilities, solvers[k])
 
-    apart = [k for k, solver in enumerate(solvers) if solver is direct]  # a shared decomposition is made once, here
+    apart = [k for k, solver in enumerate(solvers) if solver is None]  # a shared decomposition is made once, here
     found = dict(zip(apart, executor.share_out("variances", of_trait, apart), strict=True))
     return [found.get(k) or of_trait(k) for k in range(len(problems))]
 
@@ -149,7 +149,8 @@ def estimate_jointly(
 ) -> list[Estimate]:
     """As one model. Effects of the same name are correlated between traits, and so are the residuals of one row."""
     with progress.stage("variances"):
-        solution = solve(problems, (solver or direct)(problems), known, max_iterations)
+        backend = solver(problems) if solver else direct(problems, from_afar=known is None)
+        solution = solve(problems, backend, known, max_iterations)
     return estimates_of(solution, with_reliabilities)
 
 

@@ -20,7 +20,7 @@ from genomerit.compute.arrays import Array
 MOST_THREADED_ROWS = 8192
 
 _PREFIXES = {np.dtype(np.float32): "s", np.dtype(np.float64): "d"}
-_NUMBERS = {kind: np.ctypeslib.as_ctypes_type(kind) for kind in _PREFIXES}
+_NUMBERS = {"s": ctypes.c_float, "d": ctypes.c_double}
 _capsule_name = ctypes.PYFUNCTYPE(ctypes.c_char_p, ctypes.py_object)(("PyCapsule_GetName", ctypes.pythonapi))
 _capsule_address = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)(
     ("PyCapsule_GetPointer", ctypes.pythonapi)
@@ -39,6 +39,7 @@ def _call(name: str, *arguments: str | int | float | Array) -> int:
     kind, status = arrays[0].dtype, ctypes.c_int()
     if not all(own.size for own in arrays):
         return 0
+    prefix = _PREFIXES[kind]
     passed: list[object] = []
     for own in arguments:
         if isinstance(own, np.ndarray):
@@ -49,9 +50,9 @@ def _call(name: str, *arguments: str | int | float | Array) -> int:
         elif isinstance(own, str):
             passed.append(own.encode())
         else:
-            number: Any = ctypes.c_int if isinstance(own, int) else _NUMBERS[kind]
+            number: Any = ctypes.c_int if isinstance(own, int) else _NUMBERS[prefix]
             passed.append(ctypes.byref(number(own)))
-    _routine(_PREFIXES[kind] + name)(*passed, ctypes.byref(status))
+    _routine(prefix + name)(*passed, ctypes.byref(status))
     return status.value
 
 

@@ -13,11 +13,13 @@ from genomerit.model.problem import Problem
 from genomerit.reml.dense.anchored import AnchoredBackend, Probes
 from genomerit.reml.dense.cholesky import CholeskyBackend
 from genomerit.reml.dense.downdate import Downdate, WholeInverse
-from genomerit.reml.dense.recorded import HeldWhole, build_matrices, recorded_only, relationships_of
+from genomerit.reml.dense.recorded import HeldWhole, RecordedTerm, build_matrices, recorded_only, relationships_of
+from genomerit.reml.dense.rotation import Rotation
 from genomerit.reml.estimator import Known, Solution, solve
 from genomerit.reml.folds import FoldSolver
 from genomerit.reml.standardise import standardised
 from genomerit.reml.system import System
+from genomerit.terms.term import Term
 
 _ROWS_A_PIECE = 64
 _FOLDS_TO_SHARE = 8  # fewer do not repay the products that downdating needs
@@ -67,9 +69,12 @@ class DenseFolds(FoldSolver):
     def _values(self, solution: Solution, tested: Sequence[Indexes]) -> list[dict[str, Floats]]:
         """From K's rows, which costs no pass over the genotypes."""
         terms, (weights,) = [own.term for own in solution.backend.system.genetic], solution.weights()
-        return [{term.name: _rows_times(*relationships_of(term, tested[0]), weights[term.name]) for term in terms}]
+        return [{term.name: _values_of(term, tested[0], weights[term.name]) for term in terms}]
 
 
-def _rows_times(matrix: Floats, rows: Indexes, vector: Floats) -> Floats:
-    parts = [dense.multiply(matrix[rows[piece]], vector) for piece in executor.spans(len(rows), _ROWS_A_PIECE)]
+def _values_of(term: Term, individuals: Indexes, weights: Floats) -> Floats:
+    if isinstance(term, Rotation):
+        return _values_of(RecordedTerm(term.whole, term.levels), individuals, term.unrotated(weights))
+    matrix, rows = relationships_of(term, individuals)
+    parts = [dense.multiply(matrix[rows[piece]], weights) for piece in executor.spans(len(rows), _ROWS_A_PIECE)]
     return np.concatenate([np.empty(0), *parts])

@@ -23,7 +23,7 @@ from genomerit.compute.arrays import Array, Floats, Indexes, sums_at
 from genomerit.compute.linear import dense
 from genomerit.compute.linear.absorption import Levels, absorbable
 from genomerit.model.problem import RESIDUAL, Problem
-from genomerit.reml.dense.recorded import HeldWhole
+from genomerit.reml.dense.recorded import HeldWhole, RecordedTerm
 from genomerit.reml.fixed_part import Basis
 from genomerit.reml.standardise import standardised
 from genomerit.reml.system import System
@@ -227,10 +227,13 @@ class Rotation:
         diagonal, beside = self.bands
         return sparse.diags_array([beside, diagonal, beside], offsets=[-1, 0, 1], format="csr")
 
+    def unrotated(self, weights: Floats) -> Floats:
+        """Weights of the rotated rows, as those of `levels`."""
+        means, contrasts = np.split(weights, [self.absorbed.count])
+        return np.asarray(self.roots * (self.absorbed.basis @ means + dense.multiply(self._turn.T, contrasts)))
+
     def effects(self, weights: Floats) -> Floats:
-        spread, (means, contrasts) = np.zeros(self.whole.size), np.split(weights, [self.absorbed.count])
-        spread[self.levels] = self.roots * (self.absorbed.basis @ means + dense.multiply(self._turn.T, contrasts))
-        return self.whole.effects(spread)
+        return RecordedTerm(self.whole, self.levels).effects(self.unrotated(weights))
 
     def values(self, effects: Floats) -> Floats:
         values = self.roots * self.whole.values(effects)[self.levels]

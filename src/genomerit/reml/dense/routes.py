@@ -17,19 +17,35 @@ from genomerit.terms.term import GenomicTerm, Term
 # Costs in Cholesky factorisations, reliabilities included.
 _DECOMPOSITION, _ESTIMATION, _PREDICTION, _FOLD = 18, 12, 4, 2
 
+_FEWEST_ROTATED = 400  # below this, Python's overheads are most of either route
+_MOST_INDIVIDUALS = 3  # for each record: a candidate's reliability costs twice as much by rotation
 
-def direct(problems: Sequence[Problem]) -> Backend:
-    """The quicker one for a model."""
+
+def direct(problems: Sequence[Problem], from_afar: bool = False) -> Backend:
+    """The quicker one for a model. `from_afar` says that its variances are to be estimated with no start."""
     build_matrices(problems)
-    rotation = _joint_rotation(problems)
+    rotation = _lone_rotation(*problems) if from_afar and len(problems) == 1 else _joint_rotation(problems)
     return RotatedBackend(problems, rotation) if rotation else CholeskyBackend.of(problems)
 
 
-def direct_for_each(problems: Sequence[Problem], estimated: Sequence[bool], first: int = 0) -> list[Solver]:
-    """For traits that are fitted one by one, with reliabilities for the individuals from `first` on."""
+def direct_for_each(problems: Sequence[Problem], estimated: Sequence[bool], first: int = 0) -> list[Solver | None]:
+    """For traits that are fitted one by one, with reliabilities for the individuals from `first` on.
+
+    A trait that shares no work has None.
+    """
     build_matrices(problems)
     shared = _shared_rotations(problems, estimated, first)
-    return [partial(RotatedBackend, rotation=shared[k]) if k in shared else direct for k in range(len(problems))]
+    return [partial(RotatedBackend, rotation=shared[k]) if k in shared else None for k in range(len(problems))]
+
+
+def _lone_rotation(problem: Problem) -> Rotation | None:
+    """Where V would be inverted in float64 at each step, a decomposition costs about three steps."""
+    records = len(problem.y)
+    if not _FEWEST_ROTATED <= records <= LARGE_ROWS or problem.effects[0].term.size > _MOST_INDIVIDUALS * records:
+        return None
+    rotation = Rotation.shared_by([problem])
+    few_levels = rotation and 4 * rotation.absorbed.count < records  # each is a row less in V, and a border of T
+    return rotation if rotation and few_levels and rotation.bytes_needed([problem]) < spare_memory() else None
 
 
 def _shared_rotations(problems: Sequence[Problem], estimated: Sequence[bool], first: int = 0) -> dict[int, Rotation]:

@@ -151,7 +151,8 @@ class Dense(Solver):
         return grams / _GRAM_RATE + work / _FACTOR_RATE
 
     def solve(self, model: Model, known: reml.Known | None, near: Floats | None = None) -> reml.Solution:
-        return reml.solve(model, routes.direct(model), known, self.job.max_iterations, near)
+        direct = routes.direct(model, from_afar=known is None and near is None)
+        return reml.solve(model, direct, known, self.job.max_iterations, near)
 
     @property
     def _fold_solver(self) -> type[FoldSolver]:
@@ -166,7 +167,7 @@ class Dense(Solver):
         return reml.candidate_reliabilities(model, known, first, self._routes.get(model[0]))
 
     @cached_property
-    def _routes(self) -> dict[Problem, backend.Solver]:
+    def _routes(self) -> dict[Problem, backend.Solver | None]:
         """For the candidates of single traits, which may share a decomposition."""
         return {}
 
