@@ -13,12 +13,12 @@ from genomerit.errors import InputError
 from genomerit.model.problem import Problem
 from genomerit.reml.iterative import errors, products
 from genomerit.reml.iterative.gradients import Effort, Gradients
-from genomerit.reml.iterative.low_rank import LowRankModel
+from genomerit.reml.iterative.low_rank import LowRankModel, Part, parts_of
 from genomerit.reml.iterative.products import times
 from genomerit.reml.iterative.restricted import RestrictedBackend
 from genomerit.reml.iterative.room import Room
 from genomerit.reml.iterative.subspace import Subspace
-from genomerit.reml.iterative.traces import EXACT_ROWS, FurtherProbes, first_probes
+from genomerit.reml.iterative.traces import EXACT_ROWS, Probes, first_probes
 from genomerit.reml.likelihood import evaluate
 from genomerit.reml.optimise import Optimum, even_start, maximise
 from genomerit.reml.standardise import standardised
@@ -53,8 +53,8 @@ class IterativeBackend:
     def __init__(self, problems: Sequence[Problem], seed: int, room: Room) -> None:
         self.system = system = standardised(problems)
         self._problems, self.effort, self._seed, self.variances = problems, Effort(), seed, even_start(system)
-        self._probes = first_probes(system, self._stream(0))
-        self._further = FurtherProbes(system, self._stream(1))
+        self._probes = Probes(system, first_probes(system, self._stream(0)), self._stream(1))
+        self._first = system.without_fixed(self._probes.first)
         self._offsets, self._exact = np.zeros(len(self.variances)), len(system.y) <= EXACT_ROWS
         self.monte_carlo: MonteCarlo | None = None
         self.reliability_error = 0.0
@@ -63,12 +63,13 @@ class IterativeBackend:
         self._begin(room)
 
     def _begin(self, room: Room) -> None:
-        self._space = Subspace(self.system, room, np.column_stack([self.system.y, self._probes]))
+        self._space = Subspace(self.system, room, np.column_stack([self.system.y, self._first]))
         self.effort.add(self._space.size)
         self._record = np.inf, 0
         """The least error since the last goal was reached, and its pass."""
         self._restricted: RestrictedBackend | None = None
         self._gradients: Gradients | None = None
+        self._parts: list[Part] = []
 
     def _stream(self, purpose: int) -> np.random.Generator:
         return np.random.default_rng([self._seed, purpose])
@@ -104,32 +105,29 @@ class IterativeBackend:
         if self._exact:
             return MonteCarlo(0, np.zeros(len(self.variances)))
         point, frozen = optimum.point, self._frozen(optimum.point.variances)
-        if probes := len(self._further):
-            covariance = self._further.offsets()[1]
-        else:
-            each = frozen.each_trace()
-            probes, covariance = len(each), np.cov(each.T) / len(each)
+        probes = self._probes
+        covariance = probes.offsets()[1] if probes.further else np.cov(frozen.each_trace().T) / len(probes)
         # No other probes would lift a variance that its slope presses firmly against zero.
         pressed = self.system.is_variance & (point.variances < 2 * RESIDUAL_FLOOR)
         pressed &= 2 * point.score(frozen.traces()) < -_FIRMLY * np.sqrt(covariance.diagonal())
         free = np.ix_(*[~(optimum.confounded | pressed)] * 2)
         response = np.zeros_like(covariance)
         response[free] = np.linalg.pinv(point.information[free], 1e-12, hermitian=True) / 2
-        return MonteCarlo(probes, np.sqrt(abs(np.diagonal(response @ covariance @ response))))
+        return MonteCarlo(len(probes), np.sqrt(abs(np.diagonal(response @ covariance @ response))))
 
     def _add_probes(self, optimum: Optimum) -> bool:
         variances, now = optimum.point.variances, self._monte_carlo(optimum)
-        count = self._further.worth_adding(now.errors.max() / (MONTE_CARLO_GOAL * variances.max()), now.probes)
+        count = self._probes.worth_adding(now.errors.max() / (MONTE_CARLO_GOAL * variances.max()))
         if count:
             self.variances = variances
-            self._further.add(count, self._solver(), self._frozen(variances).each_trace().mean(axis=0))
-            self._offsets, self._restricted = self._further.offsets()[0], None
+            self._probes.add(count, self._solver(), self._frozen(variances).each_trace())
+            self._offsets, self._restricted = self._probes.offsets()[0], None
         return bool(count)
 
     def _frozen(self, variances: Floats | None = None) -> RestrictedBackend:
         """The likelihood in the subspace as it now is."""
         if self._restricted is None:
-            self._restricted = RestrictedBackend(self._space, self._probes, self._offsets, self._exact)
+            self._restricted = RestrictedBackend(self._space, self._first, self._offsets, self._exact)
         if variances is not None:
             self._restricted.move_to(variances)
         return self._restricted
@@ -137,14 +135,15 @@ class IterativeBackend:
     def _solver(self) -> Gradients:
         if self._gradients is None or not np.array_equal(self._gradients.model.variances, self.variances):
             self._gradients = None  # let it go before its successor is made
-            self._gradients = Gradients(LowRankModel(self._space, self.variances), self.effort)
+            self._parts = self._parts or parts_of(self._space, self.variances)
+            self._gradients = Gradients(LowRankModel(self._space, self._parts, self.variances), self.effort)
         return self._gradients
 
     def _grow(
         self, variances: Floats, estimating: bool = False, partly: bool = False, extra: Floats | None = None
     ) -> bool:
         """Until the subspace holds P times y, the probes and any `extra` vectors. False if it stopped short."""
-        given = [(self.system.y[:, None], _Y_GOAL), (self._probes, _PROBE_GOAL)]
+        given = [(self.system.y[:, None], _Y_GOAL), (self._first, _PROBE_GOAL)]
         given += [] if extra is None else [(self.system.without_fixed(extra), _Y_GOAL)]
         steady = np.hstack([ratio(own, goal * np.sqrt(products.squares(own)).clip(1e-3)) for own, goal in given])
         while (solved := self._approach(variances, steady, estimating, partly)) is None:
@@ -192,9 +191,10 @@ class IterativeBackend:
 
     def _information_vectors(self, factor: Any) -> Floats:
         """Each VₖPy, in units of its goal."""
-        system, space = self.system, self._space
+        system, space = self._space.system, self._space
         solved = linalg.cho_solve(factor, space.coordinates(system.y[:, None]))
-        images = system.without_fixed(products.each_image(system, space.related(solved))[:, :, 0].T)
+        related = [space.related(own, solved) for own in system.structures]
+        images = system.without_fixed(products.each_image(system, related)[:, :, 0].T)
         sizes = np.sqrt(products.squares(images))
         return ratio(images, _INFORMATION_GOAL * sizes.clip(1e-3 * sizes.max()))
 
@@ -204,7 +204,7 @@ class IterativeBackend:
         values, vectors = self._space.spectrum(variances)
         if values[0] <= 0:
             return None
-        shares = times(vectors.T, self._space.coordinates(self._probes)) ** 2
+        shares = times(vectors.T, self._space.coordinates(self._first)) ** 2
         each, squares = np.einsum("i,ip->p", np.log(values), shares), shares.sum(axis=0)
         # A probe's square has the number of contrasts as its mean. Many fixed effects make it vary.
         mean_log = float(each.sum() / squares.sum())
@@ -224,7 +224,7 @@ class IterativeBackend:
         """The subspace begins again, since what it holds was rounded."""
         if self._space.room.precision is np.float64:
             return False
-        del self._space, self._restricted, self._gradients  # let them go before their successors are made
+        del self._space, self._restricted, self._gradients, self._parts  # let them go before their successors are made
         room = Room.within(self._problems, spare_memory(), np.float64)
         work = f"Solving {len(self.system.y):,} ill-conditioned records in double precision"
         require_memory(room.memory_needed(self._problems), work, "Fit fewer records or terms.")

@@ -9,7 +9,7 @@ becomes AᵀS⁻¹A. That needs no factorisation, and is exact where S is diagon
 """
 
 import operator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import reduce
 from typing import Self
 
@@ -31,7 +31,7 @@ _DIRECTIONS_A_PIECE, _COLUMNS_A_PIECE = 32, 128
 
 
 @dataclass(frozen=True, eq=False)
-class _Part:
+class Part:
     structure: Structure
     covariance: Floats
     factor: Array
@@ -118,12 +118,11 @@ class _Noise:
 
 
 class LowRankModel:
-    def __init__(self, space: Subspace, variances: Floats) -> None:
+    def __init__(self, space: Subspace, parts: list[Part], variances: Floats) -> None:
+        """Parts that were made at other variances will do."""
         self.system = system = space.system
         self.variances, self.room, self._precision = variances, space.room, space.room.precision
-        rank = self.room.rank(sum(len(own.slots) for own in system.random))
-        sketches = _sketches(space, space.spectrum(variances)[1][:, ::-1][:, :rank])
-        self._parts = [_Part.of(own, own.covariance(variances), *sketches.pop(0)) for own in system.random]
+        self._parts = [replace(own, covariance=own.structure.covariance(variances)) for own in parts]
         self._noise = _Noise.of(*_remaining_covariance(system, self._parts, variances), system.basis.levels.basis)
         stops = np.cumsum([own.width for own in self._parts]).tolist()
         self._columns = [slice(stop - own.width, stop) for own, stop in zip(self._parts, stops, strict=True)]
@@ -211,17 +210,24 @@ def _turned(matrix: Array, turn: Floats) -> Array:
     return dense.multiply(turn.T.astype(matrix.dtype), matrix.T).T
 
 
-def _sketches(space: Subspace, directions: Floats) -> list[tuple[Array, Array]]:
-    """For each random structure, Ω and KΩ. Each direction is seen through the slot in which it is strongest."""
-    random, count = space.system.random, directions.shape[1]
-    sketches = [tuple(np.empty((own.term.size, count), space.room.precision) for _ in range(2)) for own in random]
-    for piece in executor.spans(count, _DIRECTIONS_A_PIECE):
-        vectors, related = space.combine(directions[:, piece]), space.related(directions[:, piece])
-        for structure, image, kept in zip(random, related, sketches, strict=False):
-            sketch = structure.gather(vectors)
-            chosen = np.einsum("lak,lak->ak", sketch, image).argmax(axis=0), np.arange(vectors.shape[1])
-            kept[0][:, piece], kept[1][:, piece] = sketch[:, *chosen], image[:, *chosen]
-    return [(sketch, image) for sketch, image in sketches]
+def parts_of(space: Subspace, variances: Floats) -> list[Part]:
+    """For each random structure. Ω is the leading directions, each seen through the slot in which it is strongest."""
+    random = space.system.random
+    directions = space.spectrum(variances)[1][:, ::-1][:, : space.room.rank(sum(len(own.slots) for own in random))]
+    return [Part.of(own, own.covariance(variances), *_sketch(space, own, directions)) for own in random]
+
+
+def _sketch(space: Subspace, structure: Structure, directions: Floats) -> tuple[Array, Array]:
+    """Ω and KΩ."""
+    sketch, image = np.empty((2, directions.shape[1], structure.term.size), space.room.precision)
+    for piece in executor.spans(directions.shape[1], _DIRECTIONS_A_PIECE):
+        gathered, related = (
+            structure.gather(space.combine(directions[:, piece])),
+            space.related(structure, directions[:, piece]),
+        )
+        chosen = np.einsum("lak,lak->ak", gathered, related).argmax(axis=0), np.arange(piece.stop - piece.start)
+        sketch[piece], image[piece] = gathered[:, *chosen].T, related[:, *chosen].T
+    return sketch.T, image.T
 
 
 def _over_all_rows(system: System, slot: Slot) -> tuple[Indexes, Floats]:
@@ -248,7 +254,7 @@ def _blocks(system: System) -> list[Indexes]:
 
 
 def _remaining_covariance(
-    system: System, parts: list[_Part], variances: Floats
+    system: System, parts: list[Part], variances: Floats
 ) -> tuple[sparse.csr_array, sparse.csr_array]:
     """S and S⁻¹. What the remainders say about different individuals' rows is left out."""
     remainders = [*(own.remainder for own in parts), system.residual.term.diagonal()]

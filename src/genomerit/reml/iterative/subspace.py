@@ -13,6 +13,7 @@ from genomerit.compute.arrays import Array, Floats, ratio
 from genomerit.reml.iterative import products
 from genomerit.reml.iterative.products import WIDTH, times
 from genomerit.reml.iterative.room import Room
+from genomerit.reml.structure import Structure
 from genomerit.reml.system import System
 from genomerit.terms.term import GroupTerm
 
@@ -64,21 +65,17 @@ class Subspace:
         """The part that lies neither in X nor in the subspace."""
         return self.system.without_fixed(vectors - self.combine(self.coordinates(vectors)))
 
-    def related(self, coordinates: Floats) -> list[Floats]:
-        """Each structure's KZᵀB @ coordinates."""
-        vectors, kept = self.combine(coordinates), self._related
-        return [
-            times(kept[own][: self.size].T, coordinates).reshape(own.term.size, len(own.slots), -1)
-            if own in kept
-            else own.gather(vectors)
-            for own in self.system.structures
-        ]
+    def related(self, structure: Structure, coordinates: Floats) -> Floats:
+        """KZᵀB @ coordinates."""
+        if (kept := self._related.get(structure)) is None:
+            return structure.gather(self.combine(coordinates))
+        return times(kept[: self.size].T, coordinates).reshape(structure.term.size, len(structure.slots), -1)
 
     def product(self, variances: Floats, coordinates: Floats) -> Floats:
         """VB @ coordinates."""
         out = np.zeros((len(self.system.y), coordinates.shape[1]))
-        for own, related in zip(self.system.structures, self.related(coordinates), strict=True):
-            products.add_spread(own, products.mixed(own.covariance(variances), related), out)
+        for own in self.system.structures:
+            products.add_spread(own, products.mixed(own.covariance(variances), self.related(own, coordinates)), out)
         return out
 
     def extend(self, wanted: Floats, most: int = WIDTH, least: float = 0.0) -> bool:

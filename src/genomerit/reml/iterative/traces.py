@@ -15,7 +15,7 @@ EXACT_ROWS = 256
 
 _BATCH = 4 * WIDTH
 _MOST_PROBES, _PROBE_ENTRIES = 1024, 3_200_000
-_GOAL = 1e-3
+_GOAL = 3e-3  # it leaves the variances off by a few times its square
 _PROBES_A_CONTROL = 8
 
 
@@ -23,41 +23,50 @@ def first_probes(system: System, rng: np.random.Generator) -> Floats:
     """They share each pass with y, and with the average information's vectors unless those come free."""
     rows, parameters = len(system.y), len(system.parameters)
     if rows <= EXACT_ROWS:
-        return system.without_fixed(np.sqrt(rows) * np.eye(rows))
+        return np.asarray(np.sqrt(rows) * np.eye(rows))
     count = WIDTH - 1 if parameters == 2 else max(WIDTH - parameters, WIDTH // 2)
-    return system.without_fixed(rng.choice([-1.0, 1.0], (rows, count)))
+    return rng.choice([-1.0, 1.0], (rows, count))
 
 
 @dataclass(eq=False)
-class FurtherProbes:
-    """They measure how far the first probes' traces are off. That changes little as the variances settle."""
+class Probes:
+    """Further ones measure how far the first ones' traces are off. That changes little as the variances settle."""
 
     system: System
+    first: Floats
     rng: np.random.Generator
+    further: int = 0
     _samples: list[Floats] = field(default_factory=list)
     _controls: list[Floats] = field(default_factory=list)
 
     def __len__(self) -> int:
-        return len(self._samples)
+        return int(self.first.shape[1]) + self.further
 
-    def worth_adding(self, excess: float, probes: int) -> int:
-        """How many more would divide the error that so many probes leave by `excess`, within the budget."""
+    def worth_adding(self, excess: float) -> int:
+        """How many more would divide the present error by `excess`, within the budget."""
         most = int(np.clip(_PROBE_ENTRIES // len(self.system.y) // _BATCH * _BATCH, _BATCH, _MOST_PROBES))
-        if excess <= 1 or len(self) >= most:
-            return 0
-        if not len(self):  # the controls may do much of the work
-            return _BATCH
-        return min(int(np.ceil((probes * excess**2 - probes) / _BATCH)) * _BATCH, most - len(self))
+        wanted = WIDTH * np.ceil(len(self) * (excess**2 - 1) / WIDTH)
+        # A first batch shows how much of the work the controls do.
+        return int(np.clip(wanted, 0, most - self.further if self.further else _BATCH))
 
     def add(self, count: int, gradients: Gradients, first_traces: Floats) -> None:
-        rows = len(self.system.y)
+        """`first_traces` is (first probes, parameters), at the same variances."""
+        if not self.further:
+            self._images(self.first, gradients)
+            self._samples.extend(first_traces - first_traces.mean(axis=0))
         for piece in executor.spans(count, gradients.batch):
-            probes = self.rng.choice([-1.0, 1.0], (rows, piece.stop - piece.start))
+            probes = self.rng.choice([-1.0, 1.0], (len(self.system.y), piece.stop - piece.start))
             sizes = np.sqrt(np.einsum("ip,ip->p", probes, gradients.model.project(probes)))
-            solved, images = gradients.project(probes, _GOAL * sizes), gradients.model.system.apply_each(probes)
-            gradients.effort.add(probes.shape[1])
-            self._samples.extend(np.einsum("ip,kip->pk", solved, images) - first_traces)
-            self._controls.extend(np.einsum("ip,kip->pk", probes, images))
+            solved, images = gradients.project(probes, _GOAL * sizes), self._images(probes, gradients)
+            self._samples.extend(np.einsum("ip,kip->pk", solved, images) - first_traces.mean(axis=0))
+        self.further += count
+
+    def _images(self, probes: Floats, gradients: Gradients) -> Floats:
+        """Every Vₖz, whose controls it notes."""
+        images = gradients.model.system.apply_each(probes)
+        gradients.effort.add(probes.shape[1])
+        self._controls.extend(np.einsum("ip,kip->pk", probes, images))
+        return images
 
     def offsets(self) -> tuple[Floats, Floats]:
         """What to add to the first probes' traces, and the covariance of the result.
