@@ -258,6 +258,24 @@ def test_parent_groups_are_covariates_that_count_in_the_values():
     assert "unknown parent in none of them" in warnings_of(bought)
 
 
+@pytest.mark.parametrize(("rule", "names"), [("codes", ["-1", "-2"]), ("unlisted", ["north", "south"])])
+@pytest.mark.parametrize("bought", [0, 1])
+def test_a_file_of_offspring_alone_extends_a_pedigree_with_groups(rule, names, bought, tmp_path):
+    old, options = PARENTS.copy(), {"parent_groups": rule, "quiet": True}
+    old.loc[:19, "sire"] = old.loc[:19, "dam"] = np.tile(names, 10)
+    new = pd.DataFrame({"id": ["m", "f"], "sire": IDS[[30, 31]], "dam": [IDS[32], [IDS[33], names[0]][bought]]})
+    new.to_csv(tmp_path / "new.csv", index=False)
+    fit, whole = (
+        gm.fit(None, records(), trait="y", variances=given("pedigree"), pedigree=own, **options)
+        for own in (old, pd.concat([old, new]))
+    )
+    assert_same(fit.predict(None, pedigree=tmp_path / "new.csv", **options), whole)
+    pair = pd.DataFrame({"id": ["m", "f"], "sex": ["M", "F"]})
+    plan = gm.mate(fit, candidates=pair, matings=1, max_inbreeding_rate=0.5, pedigree=new, **options)
+    expected = by_id(whole).loc["y"].loc[["m", "f"], "breeding_value"].mean()
+    assert_allclose(plan.matings["expected_merit"], expected, atol=1e-8)
+
+
 def test_parent_groups_that_the_records_say_little_of_are_named():
     options = {"trait": "y", "variances": given("pedigree"), "parent_groups": "line", "quiet": True}
     bought = pd.DataFrame({"id": ["b1", "b2"], "sire": "0", "dam": "0", "line": "abroad"})

@@ -55,8 +55,13 @@ def headed(names: Sequence[str], role: str) -> list[str]:
     return list(dict.fromkeys(name for own in patterns for name in names if re.fullmatch(own, squeezed[name])))
 
 
-def pedigree_rows(table: Table, columns: Sequence[str] = (), groups: str | None = None) -> PedigreeRows:
-    """`columns` names the individual's, the sire's and the dam's. `groups` is a column, `CODES` or `UNLISTED`."""
+def pedigree_rows(
+    table: Table, columns: Sequence[str] = (), groups: str | None = None, earlier: Array | None = None
+) -> PedigreeRows:
+    """`columns` names the individual's, the sire's and the dam's. `groups` is a column, `CODES` or `UNLISTED`.
+
+    `earlier` has the IDs of a pedigree with groups that this one adds to. They need no row, and it needs no group.
+    """
     names = list(columns) or _find_columns(table)
     if len(names) != 3:
         raise InputError("--pedigree-columns needs three different names: the individual's, the sire's and the dam's.")
@@ -74,11 +79,12 @@ def pedigree_rows(table: Table, columns: Sequence[str] = (), groups: str | None 
     if groups == CODES:
         labels, ignored = codes, 0
     elif groups == UNLISTED:
-        unlisted = ~pd.Index(parents.ravel(), dtype=object).isin(ids[kept]).reshape(parents.shape)
+        listed = ids[kept] if earlier is None else np.append(ids[kept], earlier)
+        unlisted = ~pd.Index(parents.ravel(), dtype=object).isin(listed).reshape(parents.shape)
         labels, parents, ignored = np.where(unlisted, parents + codes, ""), np.where(unlisted, "", parents), 0
     elif groups:
         labels[:] = table.levels(groups)
-    if groups and np.all(labels == ""):
+    if groups and earlier is None and np.all(labels == ""):
         cause = {CODES: "no parent is a negative number", UNLISTED: "every parent has a row"}.get(groups, "it is empty")
         raise InputError(f"--parent-groups {groups} finds no groups in {table.source}: {cause}.")
     others = [name for name in table.names if name not in names]

@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from genomerit.compute.arrays import Array
 from genomerit.data.pedigree_columns import headed, pedigree_rows
 from genomerit.data.pedigree_rows import PedigreeRows
 from genomerit.data.table import Table
@@ -20,7 +21,9 @@ _FAM = ["family", "id", "sire", "dam", "sex"]
 _FINDHAP = ["sex", "id", "sire", "dam", "birth"]
 
 
-def read_pedigree_rows(path: Path, columns: Sequence[str] = (), groups: str | None = None) -> PedigreeRows:
+def read_pedigree_rows(
+    path: Path, columns: Sequence[str] = (), groups: str | None = None, earlier: Array | None = None
+) -> PedigreeRows:
     """The rows with their line numbers. Their `pedigree()` checks and orders them.
 
     The columns of a file without headings are called by their numbers, from 1.
@@ -33,7 +36,7 @@ def read_pedigree_rows(path: Path, columns: Sequence[str] = (), groups: str | No
         header = _header(top, columns)
         table = None if header else _headless(layout.Rows.read(lines, delimiter, path), path, numbered=bool(columns))
     table = read_table(path, header) if table is None else table
-    return pedigree_rows(table, columns, groups)
+    return pedigree_rows(table, columns, groups, earlier)
 
 
 def _header(top: list[list[str]], columns: Sequence[str]) -> list[str]:

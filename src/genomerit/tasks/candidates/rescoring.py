@@ -82,7 +82,7 @@ class Relatives:
         if matrices:
             listed = Cohort(matrices[0].ids, matrices[0].source)
         if pedigree and options.pedigree is not None:
-            later = pedigree_from(options.pedigree, options)
+            later = pedigree_from(options.pedigree, options, pedigree)
             pedigree = replace(pedigree.extended(later), source=later.source)
             listed = Cohort(later.ids, later.source, None, pedigree)
         return cls(model, training, pedigree, {own.name: own for own in matrices}, listed)

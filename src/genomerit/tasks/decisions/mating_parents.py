@@ -128,7 +128,8 @@ class _Sources:
             training, file = fit.model.training(), None
         if options.genotypes is not None:
             file = inputs.genotypes_from(options.genotypes, options, known_markers=fit.model.markers["marker"])
-        given = None if options.pedigree is None else pedigree_from(options.pedigree, options)
+        fitted = training.pedigree if training else None
+        given = None if options.pedigree is None else pedigree_from(options.pedigree, options, fitted)
         return cls(fit, training, file, given, options)
 
     @property
