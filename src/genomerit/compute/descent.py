@@ -182,6 +182,10 @@ def _inbreed_in_table(
     for animal in order:
         sire, dam = rows[sires[animal]], rows[dams[animal]]
         out[animal] = 0.5 * table[sire, dam]
+        if left[animal] and sire == dam and sire and left[sires[animal]] == 2:
+            # The last seed of a selfed plant has the plant's relationships, and takes over its row.
+            rows[animal], table[sire, sire], left[sires[animal]] = sire, 1 + out[animal], 0
+            continue
         if left[animal]:
             spare -= 1
             rows[animal] = row = free[spare]
@@ -221,7 +225,8 @@ def _by_table(sires: Indexes, dams: Indexes, generations: Indexes, most_entries:
     breeds = last[order] >= 0
     leaving = np.bincount(last[order][breeds], minlength=len(order))
     width = int(np.max(np.cumsum(breeds - leaving) + leaving))
-    if width > _WIDEST_TABLE or width * breeds.sum() > most_entries:
+    heirs = (sires[order] == dams[order]) & (last[sires[order]] == np.arange(len(order)))
+    if width > _WIDEST_TABLE or width * np.sum(breeds & ~heirs) > most_entries:
         return None
     left, rows, out = np.bincount(parents + 1, minlength=size + 1)[1:], np.zeros(size + 1, np.intp), np.zeros(size)
     _inbreed_in_table(order, sires, dams, left, rows, np.arange(1, width + 1), np.zeros((width + 1, width + 1)), out)
