@@ -59,7 +59,7 @@ def run(arguments):
     made = programmes.programme(arguments.animals, arguments.genotyped, 10_000)
     for label, problems, known in models(made):
         known = {name: np.atleast_2d(own) for name, own in known.items()}
-        exact, rough = (EquationSolver(problems, False, own).estimate(known, None, True)[-1] for own in (True, False))
+        exact, rough = (EquationSolver(problems, False, own).estimate(known, None)[-1] for own in (True, False))
         count = arguments.genotyped
         parts = (
             {", genotyped": slice(count), ", others": slice(count, None)} if "single" in label else {"": slice(None)}

@@ -84,7 +84,7 @@ def test_the_equations_give_the_dense_answers(features):
     problems = model(*features)
     assert suits(*problems)
     expected = estimator.estimate_jointly(problems, None, None, True)
-    for found, own in zip(EquationSolver(problems, estimating=True).estimate(None, None, True), expected, strict=True):
+    for found, own in zip(EquationSolver(problems, estimating=True).estimate(None, None), expected, strict=True):
         assert found.diagnostics["converged"]
         assert found.diagnostics["at_boundary"] == own.diagnostics["at_boundary"]
         assert_allclose(found.diagnostics["log_likelihood"], own.diagnostics["log_likelihood"], atol=1e-7)
@@ -95,23 +95,31 @@ def test_the_equations_give_the_dense_answers(features):
         for name, reliabilities in own.reliabilities.items():
             assert_allclose(found.reliabilities[name], reliabilities, atol=1e-5)
     known = variances_of(expected)
-    for found, own in zip(EquationSolver(problems, False, False).estimate(known, None, True), expected, strict=True):
+    for found, own in zip(EquationSolver(problems, False, False).estimate(known, None), expected, strict=True):
         assert_same_solutions(found, own, 1e-6)
         assert found.diagnostics["reliabilities"] == "approximate"
 
 
 def test_first_steps_by_probes_reach_the_same_optimum(monkeypatch):
     problems = model("single-step", "repeats")
-    (expected,) = EquationSolver(problems, estimating=True).estimate(None, None, True)
+    (expected,) = EquationSolver(problems, estimating=True).estimate(None, None)
     monkeypatch.setattr("genomerit.reml.equations.direct.probe_bytes", lambda *_: 1)
-    (found,) = EquationSolver(problems, estimating=True).estimate(None, None, True)
+    (found,) = EquationSolver(problems, estimating=True).estimate(None, None)
     assert found.diagnostics["path"][1] != expected.diagnostics["path"][1]
     assert_same_solutions(found, expected, 1e-5)
 
 
+def test_many_unknowns_alone_do_not_make_reliabilities_approximate(monkeypatch):
+    monkeypatch.setattr("genomerit.reml.equations.solver.MOST_EXACT_UNKNOWNS", SIZE // 2)
+    assert EquationSolver(model(), estimating=False).exact
+    assert not EquationSolver(model(), estimating=False, with_reliabilities=False).exact
+    monkeypatch.setattr("genomerit.reml.equations.solver.MOST_EXACT_OPERATIONS", SIZE)
+    assert not EquationSolver(model(), estimating=False).exact
+
+
 def test_long_selfing_does_not_slow_conjugate_gradients():
     problems, known = model("selfed"), estimator.as_matrices({"pedigree": 1, "residual": 1})
-    (found,) = EquationSolver(problems, False, False).estimate(known, None, False)
+    (found,) = EquationSolver(problems, False, False, False).estimate(known, None)
     assert found.diagnostics["steps"] < 30
     assert_same_solutions(found, estimator.estimate_jointly(problems, known, None, False)[0], 1e-6)
 

@@ -17,7 +17,9 @@ from genomerit.compute.arrays import Array, Indexes
 from genomerit.compute.compiling.jit import helper, kernel
 
 _DENSE_SHARE = 0.7  # of the columns that are left: a longer column starts the core
-_CLIQUE_ROOM = 30_000_000  # entries, beyond some for each of the matrix's: more mean a core too large to factor
+# An ordering that needs more than these has a core too large to factor, and stops early.
+_CLIQUE_ROOM = 30_000_000  # entries, beyond some for each of the matrix's
+_EFFORT, _EFFORT_A_LINK = 200_000_000, 200  # neighbours counted for columns that were then put back
 
 # The columns of `nodes`. A node's list holds its links at first, and its clique once it is eliminated.
 _ROOT, _SEEN, _START, _STOP, _DEGREE, _JOINED, _KEY, _NEXT, _PREVIOUS = range(9)
@@ -76,13 +78,15 @@ def _list_neighbours(nodes: Array, lists: Array, node: int, stamp: int, top: int
 
 
 @kernel
-def _eliminate(nodes: Array, queues: Array, lists: Array, top: int, order: Indexes, parents: Indexes) -> int:
+def _eliminate(
+    nodes: Array, queues: Array, lists: Array, top: int, effort: int, order: Indexes, parents: Indexes
+) -> int:
     """Returns how many were eliminated. `lists` has room from `top`. A last row of `nodes` is a queue's −1."""
     size, count, least, stamp = len(order), 0, 0, 0
     for node in range(size - 1, -1, -1):
         if nodes[node, _KEY] != _CLOSED:
             _enqueue(nodes, queues, node)
-    while least <= size and top + size < len(lists):
+    while least <= size and top + size < len(lists) and effort > 0:
         pivot = queues[least] + 0
         if pivot < 0:
             least += 1
@@ -90,6 +94,7 @@ def _eliminate(nodes: Array, queues: Array, lists: Array, top: int, order: Index
         stamp += 1
         degree = nodes[pivot, _DEGREE] = _list_neighbours(nodes, lists, pivot, stamp, top) - top
         if _enqueue(nodes, queues, pivot) > least:
+            effort -= degree
             continue
         if degree > _DENSE_SHARE * (size - count):
             break
@@ -120,6 +125,7 @@ def least_fill(pattern: sparse.csr_array, last: Indexes) -> Ordering:
     own[_ROOT], own[_START], own[_STOP] = np.arange(size), pattern.indptr[:-1], pattern.indptr[1:]
     own[_DEGREE], own[_KEY], own[[_NEXT, _PREVIOUS]] = (np.diff(pattern.indptr) - 1).clip(0), size, -1
     own[_KEY, last] = _CLOSED
-    order = order[: _eliminate(nodes, np.full(size + 1, -1, np.int32), lists, links, order, parents)]
+    queues, effort = np.full(size + 1, -1, np.int32), _EFFORT + _EFFORT_A_LINK * links
+    order = order[: _eliminate(nodes, queues, lists, links, effort, order, parents)]
     whole = np.concatenate([order, np.flatnonzero(own[_KEY] >= 0), last])
     return Ordering(whole, own[_DEGREE, order].astype(np.intp) + 1, parents[order])

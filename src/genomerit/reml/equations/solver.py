@@ -24,12 +24,13 @@ from genomerit.terms.pedigree import PedigreeTerm
 from genomerit.terms.single_step import SingleStepTerm
 from genomerit.terms.term import GroupTerm
 
-MOST_EXACT_UNKNOWNS = 300_000
 MOST_EXACT_OPERATIONS = 4e12
 """With known variances, larger equations are iterated on. This is a dense tail of about 15,000."""
+MOST_EXACT_UNKNOWNS = 300_000
+"""The same, if no reliabilities are wanted. Approximate ones are worst with few sires, where the factor is cheap."""
 
 _OPERATIONS_A_SECOND, _ENTRIES_A_SECOND = 3e10, 2e8
-_USUAL_ITERATIONS, _USUAL_STEPS = 8, 400
+_USUAL_ITERATIONS, _USUAL_STEPS, _PASSES_A_MOVE = 8, 400, 40
 
 
 def suits(*problems: Problem) -> bool:
@@ -48,6 +49,7 @@ class EquationSolver:
     """Whether variances are to be estimated, which takes the factor."""
     wanted_exact: bool | None = None
     """None leaves the choice between factoring and iterating to the size of the equations."""
+    with_reliabilities: bool = True
 
     @property
     def _term(self) -> PedigreeTerm:
@@ -79,7 +81,7 @@ class EquationSolver:
         if self.estimating or self.wanted_exact is not None:
             return self.estimating or bool(self.wanted_exact)
         return (
-            self.equations.starts[-1] <= MOST_EXACT_UNKNOWNS
+            (self.with_reliabilities or self.equations.starts[-1] <= MOST_EXACT_UNKNOWNS)
             and self._analysis.operations <= MOST_EXACT_OPERATIONS
             and self._memory(exact=True) <= spare_memory()
         )
@@ -95,20 +97,20 @@ class EquationSolver:
         loadings = sum(len(own.slots[a].levels) for own in system.random for a, _, _ in own.pairs)
         return int(sum(own.design.nnz for own in self.problems) + loadings + 7 * self.equations.starts[-1])
 
-    def _memory(self, exact: bool, with_reliabilities: bool = True) -> int:
+    def _memory(self, exact: bool) -> int:
         system, square = self.equations.system, 8 * self._genotyped**2
         slots, vectors = len(system.genetic_slots), 32 * len(system.parameters) * len(system.y)
         common = 4 * square + vectors + 80 * self._entries * len(self.problems)
         if exact:
-            analysis = self._analysis
-            common += self.estimating * probe_bytes(self.equations, analysis)
-            return common + analysis.memory
+            return common + self._analysis.memory + self.estimating * probe_bytes(self.equations, self._analysis)
         width = slots + 3 * sum(own.name == MATERNAL for own in system.genetic_slots)  # with a dam's gifts
-        return common + with_reliabilities * (slots**2 * square + (120 * slots**2 + 80 * width**2) * self._term.size)
+        return common + self.with_reliabilities * (
+            slots**2 * square + (120 * slots**2 + 80 * width**2) * self._term.size
+        )
 
-    def memory_needed(self, with_reliabilities: bool = True) -> int:
+    def memory_needed(self) -> int:
         """Bytes, beyond the problems themselves."""
-        return self._memory(self.exact, with_reliabilities)
+        return self._memory(self.exact)
 
     def seconds_needed(self) -> float:
         """A rough figure for one core, good for choosing among solvers."""
@@ -116,53 +118,47 @@ class EquationSolver:
         if self.exact:
             moves = _USUAL_ITERATIONS if self.estimating else 1
             operations += moves * self._analysis.operations + float(self._genotyped) ** 3
-            entries += 100 * moves * self._entries
+            entries += _PASSES_A_MOVE * moves * self._entries
         else:
             operations += float(self._genotyped * len(self.equations.genotyped)) ** 3
             entries += _USUAL_STEPS * (self._entries + len(self.equations.genotyped) * self._genotyped**2 / 8)
         return operations / _OPERATIONS_A_SECOND + entries / _ENTRIES_A_SECOND
 
-    def _backend(self, with_reliabilities: bool) -> Backend:
+    def _backend(self) -> Backend:
         work = f"Solving {self.equations.starts[-1]:,} mixed-model equations"
         remedy = "Fit fewer genotyped individuals or traits, or add --no-reliabilities."
         if self.estimating:
             remedy = "Estimate the variances on part of the records and their pedigree, and give them with --variances."
-        require_memory(self.memory_needed(with_reliabilities), work, remedy)
+        require_memory(self.memory_needed(), work, remedy)
         if self.exact:
             return DirectBackend(self.equations, self._analysis)
-        if with_reliabilities:
+        if self.with_reliabilities:
             self._say_approximate()
         return GradientBackend(self.equations)
 
     def solve(
-        self,
-        known: estimator.Known | None,
-        max_iterations: int | None,
-        with_reliabilities: bool,
-        near: Floats | None = None,
+        self, known: estimator.Known | None, max_iterations: int | None, near: Floats | None = None
     ) -> estimator.Solution:
         """Reliabilities must be asked with the solution's own problems."""
-        backend = self._backend(with_reliabilities)
-        if with_reliabilities and self.exact:
+        backend = self._backend()
+        if self.with_reliabilities and self.exact:
             self._term.diagonal()  # H's may take a factor, for which there is room only before the equations' own
         solution = estimator.solve(self._seen, backend, known, max_iterations, near)
         solution.diagnostics.update(solver="equations", unknowns=int(self.equations.starts[-1]))
         if isinstance(backend, GradientBackend):
             solution.diagnostics.update(solver="conjugate gradients", steps=backend.steps, log_likelihood=None)
-            if with_reliabilities:
+            if self.with_reliabilities:
                 solution.diagnostics.update(reliabilities="approximate")
         return solution
 
-    def estimate(
-        self, known: estimator.Known | None, max_iterations: int | None, with_reliabilities: bool
-    ) -> list[Estimate]:
+    def estimate(self, known: estimator.Known | None, max_iterations: int | None) -> list[Estimate]:
         with progress.stage("variances"):
-            solution = self.solve(known, max_iterations, with_reliabilities)
-        return estimator.estimates_of(solution, with_reliabilities)
+            solution = self.solve(known, max_iterations)
+        return estimator.estimates_of(solution, self.with_reliabilities)
 
     def candidate_reliabilities(self, known: estimator.Known, first: int) -> Reliabilities:
         """Of the individuals from `first` on."""
-        solution = self.solve(known, None, with_reliabilities=True)
+        solution = self.solve(known, None)
         return reliabilities(solution.problems, solution.backend, np.arange(first, self._term.size))
 
     @property

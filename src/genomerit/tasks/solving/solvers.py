@@ -315,11 +315,14 @@ class Sparse(Solver):
     @cached_property
     def _planned(self) -> dict[Problem, equations.EquationSolver]:
         """Pricing analyses the equations, and solving uses that."""
-        return {own[0]: equations.EquationSolver(own, self.job.estimating, self.exact) for own in self.job.models}
+        return {own[0]: self._new(own) for own in self.job.models}
+
+    def _new(self, model: Model) -> equations.EquationSolver:
+        return equations.EquationSolver(model, self.job.estimating, self.exact, self.job.reliabilities)
 
     def _for(self, model: Model) -> equations.EquationSolver:
         """Each analysis is let go once it is used."""
-        return self._planned.pop(model[0], None) or equations.EquationSolver(model, self.job.estimating, self.exact)
+        return self._planned.pop(model[0], None) or self._new(model)
 
     @property
     def description(self) -> str:
@@ -328,17 +331,17 @@ class Sparse(Solver):
 
     @cached_property
     def memory(self) -> int:
-        return max(own.memory_needed(self.job.reliabilities) for own in self._planned.values())
+        return max(own.memory_needed() for own in self._planned.values())
 
     @cached_property
     def seconds(self) -> float:
         return (1 + self.job.folds) * sum(own.seconds_needed() for own in self._planned.values())
 
     def solve(self, model: Model, known: reml.Known | None, near: Floats | None = None) -> reml.Solution:
-        return self._for(model).solve(known, self.job.max_iterations, self.job.reliabilities, near)
+        return self._for(model).solve(known, self.job.max_iterations, near)
 
     def _estimates(self, model: Model, known: reml.Known | None) -> list[Estimate]:
-        return self._for(model).estimate(known, self.job.max_iterations, self.job.reliabilities)
+        return self._for(model).estimate(known, self.job.max_iterations)
 
     def candidate_reliabilities(self, model: Model, known: reml.Known, first: int) -> Reliabilities:
         return self._for(model).candidate_reliabilities(known, first)
