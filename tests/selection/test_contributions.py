@@ -1,7 +1,7 @@
 """Contributions and mating lists against exhaustive searches and a general cone solver."""
 
 from dataclasses import replace
-from itertools import combinations_with_replacement, product
+from itertools import combinations, combinations_with_replacement, product
 
 import clarabel
 import numpy as np
@@ -157,6 +157,26 @@ def test_small_lists_are_the_best_of_all(seed):
     assert rate_of(pool, shares_of(pool, found)) <= ceiling
     best = max(pool.merit @ own for own in lists if rate_of(pool, own) <= ceiling)
     assert pool.merit @ shares_of(pool, found) == pytest.approx(best)
+
+
+@pytest.mark.parametrize("seed", [2, 49, 52, 82])
+def test_a_short_list_does_not_end_at_the_first_that_no_move_betters(seed):
+    """That one is 0.05 to 0.11 standard deviations short of the best."""
+    pool = random_pool(seed, 24, 3, sexes=False)
+    rules = random_rules(pool, seed, 0.75, 1)
+    lists = np.reshape(list(combinations(np.argwhere(np.triu(allowed_by(pool, rules))).tolist(), 3)), (-1, 6))
+    under = pool.coancestry[lists[:, :, None], lists[:, None]].mean(axis=(1, 2)) <= pool.ceiling(0.04)
+    assert pool.merit[planned(pool, 0.04, rules)].mean() == pytest.approx(pool.merit[lists[under]].mean(axis=1).max())
+
+
+def test_a_long_list_that_is_paired_later_gains_as_much(monkeypatch):
+    monkeypatch.setattr("genomerit.selection.mating.mating_list._LONG_LIST", 1000)
+    pool = random_pool(4, 100, 1000, sexes=False, markers=300)
+    rules, optimum = random_rules(pool, 0, 0.1, 1), optimum_contributions(pool, 0.005)
+    found = within_rules(pool, optimum, whole_matings(pool, optimum), rules, paired_later=True)
+    assert_within_rules(pool, found, rules)
+    assert rate_of(pool, shares_of(pool, found)) <= 0.005 + 1e-11
+    assert pool.merit[found].mean() > pool.merit[planned(pool, 0.005, rules)].mean() - 1e-3 * pool.merit.std()
 
 
 def test_a_list_is_found_just_where_the_rules_leave_one():

@@ -51,7 +51,7 @@ def mate(fit: Results | PathLike, **options: Any) -> MatingPlan:
             raise _infeasible(pool, optimum, parsed)
         with progress.stage("matings"):
             free = whole_matings(pool, optimum)
-            matings, rules, closest = _allowed_list(pool, optimum, free, carriers, parsed)
+            matings, rules, closest = _allowed_list(pool, optimum, free, carriers, crosses, parsed)
             table = _paired(pool, matings, rules, crosses)
         shares = shares_of(pool, matings)
         summary |= {
@@ -120,14 +120,14 @@ def _rules(pool: Pool, carriers: Carriers, closest: float | None, options: MateO
 
 
 def _allowed_list(
-    pool: Pool, optimum: Optimum, free: Indexes, carriers: Carriers, options: MateOptions
+    pool: Pool, optimum: Optimum, free: Indexes, carriers: Carriers, crosses: Crosses, options: MateOptions
 ) -> tuple[Indexes, PairRules, float | None]:
     """With its rules and the highest inbreeding that they allow. Only the default bar on relatives ever gives way."""
     given = options.max_progeny_inbreeding
 
     def attempt(closest: float | None) -> tuple[Indexes, PairRules, float | None] | None:
         rules = _rules(pool, carriers, closest, options)
-        found = within_rules(pool, optimum, free, rules)
+        found = within_rules(pool, optimum, free, rules, crosses.depend_on_pairs)
         return None if found is None else (found, rules, closest)
 
     usual = pool.ceiling(_COUSINS)
@@ -176,9 +176,9 @@ def _paired(pool: Pool, matings: Indexes, rules: PairRules, crosses: Crosses) ->
     sires, dams = rules.sides(used)
     columns, coancestry = crosses.forecasts(sires, dams), pool.coancestry[np.ix_(sires, dams)]
     worth = columns.get("usefulness", columns["expected_merit"])
-    own_part = worth - (pool.merit[sires, None] + pool.merit[dams]) / 2
-    if np.ptp(own_part) > 0:
-        better = best_pairs(matings, _TIE_BREAK * np.ptp(own_part) * coancestry - own_part, rules)
+    if crosses.depend_on_pairs:
+        own_part = worth - (pool.merit[sires, None] + pool.merit[dams]) / 2
+        better = best_pairs(matings, _TIE_BREAK * (np.ptp(own_part) or 1) * coancestry - own_part, rules)
         matings = matings if better is None else better
     # Without sexes the plant that is used more comes first, as the one that gives pollen.
     precedence = uses_of(pool, matings) if pool.male is None else pool.male.astype(np.intp)

@@ -68,7 +68,8 @@ def _sweep(
     return changed
 
 
-def _settle(seating: Seating, price: float, rng: np.random.Generator) -> None:
+def settle_at(seating: Seating, price: float, rng: np.random.Generator) -> None:
+    """Leave a list that few single matings could better at this price, wherever its coancestry then lies."""
     pool = seating.pool
     assert seating.room is not None
     fixed = pool.coancestry, pool.standard_merit, pool.least, pool.most
@@ -89,16 +90,11 @@ def _settle(seating: Seating, price: float, rng: np.random.Generator) -> None:
 
 def reprice(seating: Seating, ceiling: float, price: float) -> float:
     """Leave the best list that was seen, the one given included, and return its price. `price` is a first guess."""
-
-    def standing() -> tuple[bool, float, float]:
-        merit = float(np.sum(seating.pool.standard_merit * seating.uses))
-        return seating.keeps_rules, -max(seating.coancestry - ceiling, SLACK), merit
-
     rng, price = np.random.default_rng(0), min(max(price, _LEAST_PRICE), _MOST_PRICE)
-    best, factor, seen = (standing(), price, seating.matings), _FIRST_FACTOR, set()
+    best, factor, seen = (seating.standing(ceiling), price, seating.matings), _FIRST_FACTOR, set()
     while factor > _LAST_FACTOR and _LEAST_PRICE <= price <= _MOST_PRICE:
-        _settle(seating, price, rng)
-        if (now := standing()) > best[0] or not best[0][0]:
+        settle_at(seating, price, rng)
+        if (now := seating.standing(ceiling)) > best[0] or not best[0][0]:
             best = now, price, seating.matings
         seen.add(over := seating.coancestry > ceiling + SLACK)
         factor = factor**0.5 if len(seen) == 2 else factor

@@ -4,7 +4,7 @@ import numpy as np
 
 from genomerit.compute import executor
 from genomerit.compute.arrays import Array, Floats, Indexes
-from genomerit.selection.mating.contributions import Pool
+from genomerit.selection.mating.contributions import SLACK, Pool
 from genomerit.selection.mating.pairing import PairRules
 
 _ROWS_A_PIECE = 64
@@ -44,6 +44,11 @@ class Seating:
     @property
     def keeps_rules(self) -> bool:
         return self.room is None or bool(self.room[self.parents[::2], self.parents[1::2]].min() >= 0)
+
+    def standing(self, ceiling: float) -> tuple[bool, float, float]:
+        """Greater for a better list: the rules come first, then the ceiling, then merit."""
+        merit = float(np.sum(self.pool.standard_merit * self.uses) * self.step)
+        return self.keeps_rules, -max(self.coancestry - ceiling, SLACK), merit
 
     def scores(self, price: float) -> Floats:
         """What one more place is worth with each, if a unit of mean coancestry costs this much standard merit."""

@@ -61,6 +61,11 @@ class Crosses:
         parts = [self.parents.weights[name] * traits[name].effects[term] for name in fitted]
         return np.sum(parts, axis=0) if parts else None
 
+    @property
+    def depend_on_pairs(self) -> bool:
+        """Whether a list's forecasts may differ with who is mated to whom."""
+        return self.places is not None or self.effects("dominance") is not None
+
     def forecasts(self, sires: Indexes, dams: Indexes) -> dict[str, Floats]:
         """For each of these sires with each of these dams, the columns of matings.csv that concern merit."""
         columns = {"expected_merit": (self.parents.merit[sires, None] + self.parents.merit[dams]) / 2}
