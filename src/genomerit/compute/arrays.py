@@ -21,6 +21,11 @@ def aligned_zeros(size: int, dtype: DTypeLike) -> Array:
     return raw[start : start + length].view(dtype)
 
 
+def by_rows(symmetric: Floats) -> Floats:
+    """The same matrix, as the view whose rows lie together in memory."""
+    return symmetric.T if symmetric.strides[0] < symmetric.strides[1] else symmetric
+
+
 def offsets_of(sizes: Array) -> Indexes:
     """Where each of several runs starts when they are laid end to end, and where the last one ends."""
     return np.concatenate([[0], np.cumsum(sizes)]).astype(np.intp)

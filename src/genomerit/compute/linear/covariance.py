@@ -6,7 +6,7 @@ from typing import NamedTuple, Protocol
 import numpy as np
 
 from genomerit.compute import executor
-from genomerit.compute.arrays import Array, Floats, Indexes, sums_at
+from genomerit.compute.arrays import Array, Floats, Indexes, by_rows, sums_at
 from genomerit.compute.compiling.jit import kernel, summing_kernel
 from genomerit.compute.linear import dense
 from genomerit.compute.linear.absorption import Levels
@@ -118,19 +118,16 @@ def _gather_columns(matrix: Floats, side: Side, chosen: Indexes, place: int, out
             target[row] = loadings[row] * source[levels[row]]
 
 
-def _by_rows(matrix: Floats | None) -> Floats:
-    return _IDENTITY if matrix is None else matrix if matrix.flags.c_contiguous else matrix.T
-
-
 class InPlace:
     """On the processor, in one array. Rows are taken in the levels' order, and become contrasts a strip at a time."""
 
     def __init__(self, parts: Parts, rough: bool) -> None:
         self._levels = parts.levels or Levels.none(parts.rows)
         self._places = np.argsort(self._levels.order)
+        matrices = [_IDENTITY if own.matrix is None else by_rows(own.matrix) for own in parts.pairs]
         self._pairs = [
-            (own.parameter, (_by_rows(own.matrix), self._ordered(own.left), self._ordered(own.right)))
-            for own in parts.pairs
+            (own.parameter, (matrix, self._ordered(own.left), self._ordered(own.right)))
+            for own, matrix in zip(parts.pairs, matrices, strict=True)
         ]
         ones = np.array([self._places[parts.ones[0]], self._places[parts.ones[1]], parts.ones[2]])
         ones = ones[:, ones[0] >= ones[1]]

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from genomerit import progress
-from genomerit.compute.arrays import Array, Floats, Indexes
+from genomerit.compute.arrays import Array, Floats, Indexes, by_rows
 from genomerit.compute.resources import require_memory
 from genomerit.data.duplicates import namesakes
 from genomerit.data.genotypes import Genotypes
@@ -97,17 +97,13 @@ class Parents:
                     )
                 matrix = self.pedigree.relationships(positions, positions)
                 matrix /= 2
-                return _by_rows(matrix)
+                return by_rows(matrix)
             assert self.genotypes
             q, own = self.model.frequencies, self.model.codings.get(AdditiveCoding.name)
             usual = AdditiveCoding(q, (q > 0) & (q < 1), self.genotypes.ploidy)
             coding = own.coding if isinstance(own, ScaledCoding) else usual
             term = ScaledCoding(coding, self.genotypes.ploidy * coding.expected_square()).term(self.genotypes)
-            return _by_rows(term.dense())
-
-
-def _by_rows(symmetric: Floats) -> Floats:
-    return np.ascontiguousarray(symmetric.T if symmetric.flags.f_contiguous else symmetric)
+            return by_rows(term.dense())
 
 
 @dataclass(frozen=True, eq=False)
