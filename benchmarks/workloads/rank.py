@@ -10,8 +10,6 @@ import genomerit as gm
 from benchmarks import harness
 from genomerit.formats.tabular.tables import write_table
 
-_MOST_WORKBOOK_ROWS = 100_000
-
 
 def add_arguments(parser):
     parser.add_argument("--animals", type=int, nargs="+", default=[100_000, 1_000_000])
@@ -59,5 +57,5 @@ def run(arguments):
             f"import pandas\nfor _ in pandas.read_csv({str(folder / 'breeding_values.csv')!r}, chunksize=10**6): pass"
         )
         harness.race(own.seconds, "pandas.read_csv alone", [(sys.executable, "-c", reading)], folder)
-        if animals <= _MOST_WORKBOOK_ROWS:
-            harness.row("  with ranking.xlsx", f"{harness.genomerit(*command).seconds:.2f} s")
+        own = harness.genomerit(*command)
+        harness.row("  with ranking.xlsx", f"{own.seconds:.2f} s", f"{own.gigabytes:.2f} GB")

@@ -96,3 +96,8 @@ def test_any_other_table_is_left_to_pandas(rows, tmp_path):
 def test_texts_that_share_a_hash_are_not_merged():
     with pytest.raises(plain_csv.NotPlainError):
         plain_csv._texts(np.frombuffer(bytearray(b"a\nb\n"), np.uint8), np.ones(2, np.intp), np.zeros(2, np.intp))
+
+
+def test_a_blank_line_under_a_lone_heading_is_no_row(tmp_path):
+    (path := tmp_path / "base.csv").write_bytes(b"id\na\n\n")
+    assert tables.read_written_table(path, ["id"])["id"].tolist() == ["a"]

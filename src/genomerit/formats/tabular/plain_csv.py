@@ -96,7 +96,9 @@ def read(stream: IO[bytes], names: Sequence[str], wanted: Collection[str], text:
         texts = [(delimited.lines([delimited.Cells(data, *own[:2])], ","), *own[1:].copy()) for own in out[2]]
         return out[0], out[1], texts
 
-    if stream.readline() != f"{','.join(names)}\n".encode() or not (parts := executor.run(scanned, _blocks(stream))):
+    # Under a lone heading, a blank line would pass for a row.
+    headed = len(names) > 1 and stream.readline() == f"{','.join(names)}\n".encode()
+    if not (headed and (parts := executor.run(scanned, _blocks(stream)))):
         raise NotPlainError
 
     def column(kind: int, slot: int) -> "Array | pd.Series[str]":

@@ -26,7 +26,7 @@ SHEET_ROWS = 1_048_575
 """Under the header."""
 _WIDEST, _MOST_DECIMALS, _LONGEST_TEXT = 60, 12, 32_767
 _PIECE_CELLS = 1 << 18
-_MARKUP_BYTES = 100  # more than a cell takes, apart from its text
+_CELL_BYTES = 56  # more than a number takes with its tags, or a row, or what a text adds to those tags
 _HEADER = {"bold": True, "font_color": "white", "bg_color": "#2b6197", "num_format": "@"}
 _NUMBER = Marks('"><v>', "</v></c>")
 _TEXT = Marks('" t="inlineStr"><is><t xml:space="preserve">', "</t></is></c>")
@@ -89,8 +89,8 @@ def _fill(archive: zipfile.ZipFile, part: zipfile.ZipInfo, xml: str, frame: pd.D
     places = re.findall(r'<c r="([A-Z]+)\d+" s="(\d+)"', xml[start:end])
     columns = [_cells(column) for _, column in frame.items()]
     # From this bound zipfile decides on ZIP64, which some programs do not read.
-    texts = sum(own[0].lengths[own[1]].sum() for own in columns if isinstance(own, tuple))
-    part.file_size += int(texts) + _MARKUP_BYTES * frame.size
+    texts = sum(np.sum(own[0].lengths[own[1]] + _CELL_BYTES) for own in columns if isinstance(own, tuple))
+    part.file_size += int(texts) + _CELL_BYTES * (frame.size + len(frame))
     with archive.open(part, "w") as stream:
         # Several times as fast as zlib, which does the work should zipfile ever rename this attribute.
         stream._compressor = isal_zlib.compressobj(2, wbits=-15)  # type: ignore[attr-defined]
