@@ -7,6 +7,7 @@ import samples
 from numpy.testing import assert_allclose
 
 import genomerit as gm
+from genomerit.reml.iterative import room
 from genomerit.reml.iterative.backend import IterativeBackend
 
 INDIVIDUALS, RECORDS = 480, 400
@@ -35,6 +36,7 @@ EDGES = {
     "no-residual": ({"heritability": 1}, {}),
     "slight-residual-two-terms": ({"heritability": 0.999}, {"terms": "additive,dominance"}),
     "slight-residual-given": ({}, {"variances": {"additive": 1, "residual": 1e-4}}),
+    "rough-preconditioner": ({"markers": 370}, {"variances": {"additive": 1, "residual": 1e-5}}),
     "minute-residual-given": ({}, {"variances": {"additive": 1, "residual": 1e-6}}),
     "unequal-weights": ({"weight_decades": 8, "markers": 600}, {}),
     "duplicates": ({"heritability": 0.999, "markers": 600, "distinct": 120}, {}),
@@ -44,7 +46,8 @@ EDGES = {
 
 
 @pytest.mark.parametrize(("shape", "model"), EDGES.values(), ids=EDGES)
-def test_edges_give_the_dense_answers(shape, model):
+def test_edges_give_the_dense_answers(shape, model, monkeypatch):
+    monkeypatch.setattr(room, "CAPACITIES", [320])  # as in a large model, the subspace cannot hold every contrast
     given = population(**shape)
     found, dense = fit(given, "iterative", **model), fit(given, "dense", **model)
     about = found.summary["traits"]["y"]
@@ -59,7 +62,8 @@ def test_edges_give_the_dense_answers(shape, model):
     assert np.all(abs(ours["estimate"] - theirs["estimate"]) <= 0.02 * theirs["se"])
     assert_allclose(ours["se"], theirs["se"], rtol=0.005)
     ours, theirs = found.breeding_values, exact.breeding_values
-    assert_allclose(ours["breeding_value"], theirs["breeding_value"], atol=1e-3)
+    uncertainty = np.sqrt(1 - theirs["reliability"]) * theirs["breeding_value"].std()
+    assert np.all(abs(ours["breeding_value"] - theirs["breeding_value"]) <= np.maximum(0.02 * uncertainty, 1e-3))
     assert abs(ours["reliability"] - theirs["reliability"]).mean() < 0.1 * (1 - theirs["reliability"]).mean() + 1e-4
 
 

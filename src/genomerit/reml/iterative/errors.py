@@ -36,11 +36,17 @@ def _fixed_variances(
     images = gradients.apply(
         basis.levels.basis @ (of_levels.T @ probes) + times(basis.matrix, times(of_matrix.T, probes))
     )
-    images -= gradients.apply(gradients.project(images, _GOAL / 4 * np.sqrt(classes.sizes)))
-    missed = of_levels @ (basis.levels.basis.T @ images) + times(of_matrix, times(basis.matrix.T, images))
-    missed -= times(shared, times(shared.T, probes)) + own[:, None] * probes
+    guessed = times(shared, times(shared.T, probes)) + own[:, None] * probes
     features = np.column_stack([np.log(guess.clip(1e-300)), ratio(own, guess)])
-    change, _ = smoothed(*classes.read(ratio(missed, units)), features)
+
+    def change_within(goal: float) -> Floats:
+        left = images - gradients.apply(gradients.project(images, goal * np.sqrt(classes.sizes)))
+        found = of_levels @ (basis.levels.basis.T @ left) + times(of_matrix, times(basis.matrix.T, left))
+        return smoothed(*classes.read(ratio(found - guessed, units)), features)[0]
+
+    change = change_within(_GOAL / 4)
+    if (share := 1 + change.min()) < 0.1:  # the goal was reckoned from a guess that proves far too high
+        change = change_within(_GOAL / 4 * max(share, 1e-4) ** 0.5)
     return np.asarray(guess * (1 + change).clip(0))
 
 
