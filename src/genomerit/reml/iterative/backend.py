@@ -13,7 +13,7 @@ from genomerit.errors import InputError
 from genomerit.model.problem import Problem
 from genomerit.reml.iterative import errors, products
 from genomerit.reml.iterative.gradients import Effort, Gradients
-from genomerit.reml.iterative.low_rank import LowRankModel, Part, parts_of
+from genomerit.reml.iterative.low_rank import TOO_SINGULAR, LowRankModel, Part, parts_of
 from genomerit.reml.iterative.products import times
 from genomerit.reml.iterative.restricted import RestrictedBackend
 from genomerit.reml.iterative.room import Room
@@ -89,7 +89,7 @@ class IterativeBackend:
         self.monte_carlo = self._monte_carlo(optimum)
         point = evaluate(self, path[-1], derivatives=False)
         if point is None:
-            raise InputError("The records' covariance matrix is too near singular for --solver iterative.")
+            raise InputError(TOO_SINGULAR)
         point = replace(point, information=optimum.point.information)
         return Optimum(point, converged and optimum.converged, optimum.confounded, path)
 

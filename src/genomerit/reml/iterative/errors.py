@@ -89,19 +89,21 @@ class _Group:
         # Between axes a solve's error is not squared, and in a small model the probes' noise would not hide it.
         goal = _GOAL / 5 if len(axes) > 1 and len(self._system.y) <= _MOST_SURVEYED else _GOAL
         for b in np.flatnonzero(spreads.mean(axis=0) > 1e-6 * spreads.mean(axis=0).max()):
-            # Where reliabilities are near 1, the solves' error must still be small beside what they leave.
-            prior = priors[:, b, b].mean()
-            scale = np.clip(10 * (common + own)[:, b, b].mean(), prior / 100, prior)
-            missed = self._missed(shared, axes[:, b], related, goal * float(scale) ** 0.5)
-            for a in range(b + 1):
-                unit, guess = spreads[:, a] * spreads[:, b], common[:, a, b] + own[:, a, b]
-                estimates, noise = self._classes.read(
-                    self._classes.steadied(np.einsum("a,iak->ik", axes[:, a], missed), controls)
-                )
-                features = _features(ratio(np.array([guess, own[:, a, b], surveyed[:, a, b]]), unit), unit)
-                change, doubt = smoothed(ratio(estimates - own[:, a, b], unit), ratio(noise, unit**2), features)
-                errors[:, a, b] = errors[:, b, a] = guess + change * unit
-                doubts = doubt if b == 0 else doubts
+            prior = float(priors[:, b, b].mean())
+            for own_goal in (goal, goal / 10):
+                missed = self._missed(shared, axes[:, b], related, own_goal * prior**0.5)
+                for a in range(b + 1):
+                    unit, guess = spreads[:, a] * spreads[:, b], common[:, a, b] + own[:, a, b]
+                    estimates, noise = self._classes.read(
+                        self._classes.steadied(np.einsum("a,iak->ik", axes[:, a], missed), controls)
+                    )
+                    features = _features(ratio(np.array([guess, own[:, a, b], surveyed[:, a, b]]), unit), unit)
+                    change, doubt = smoothed(ratio(estimates - own[:, a, b], unit), ratio(noise, unit**2), features)
+                    errors[:, a, b] = errors[:, b, a] = guess + change * unit
+                    doubts = doubt if b == 0 else doubts
+                # Where reliabilities prove near 1, the solves' error must be small even beside what they leave.
+                if errors[:, b, b].mean() > prior / 100:
+                    break
         found = np.einsum("aj,ijk,bk->iab", axes, priors - errors, axes)
         varying = self._covariance.diagonal() > 0
         return found * np.outer(varying, varying), doubts

@@ -19,11 +19,14 @@ from scipy import linalg, sparse
 from genomerit.compute import executor
 from genomerit.compute.arrays import Array, Floats, Indexes
 from genomerit.compute.linear import dense
+from genomerit.errors import InputError
 from genomerit.reml.iterative import products
 from genomerit.reml.iterative.products import times
 from genomerit.reml.iterative.subspace import Subspace
 from genomerit.reml.structure import Slot, Structure
 from genomerit.reml.system import System
+
+TOO_SINGULAR = "The records' covariance matrix is too near singular for --solver iterative."
 
 _LARGEST_BLOCK = 64
 _ROWS_A_PIECE = 4096
@@ -139,10 +142,12 @@ class LowRankModel:
                 self._factor[piece.start :, piece] += times(design[rows].T, weighted[rows])[piece.start :]
             design[:, piece] = weighted
         # Rounding must not make the preconditioner indefinite.
-        ridge, precision = 1e-7, self._factor.copy()
-        while not dense.factor_in_place(self._factor):
-            ridge *= 10
+        precision = self._factor.copy()
+        for ridge in np.geomspace(1e-6, 1, 7):
+            if dense.factor_in_place(self._factor):
+                return
             self._factor = precision + ridge * np.diag(precision.diagonal())
+        raise InputError(TOO_SINGULAR)
 
     def _whole_design(self) -> Array:
         basis = self.system.basis.matrix
