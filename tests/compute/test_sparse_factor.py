@@ -39,6 +39,7 @@ def regular(name):
 def small_blocks(request, monkeypatch):
     if request.param:
         monkeypatch.setattr(sparse_factor, "_BLOCK_CALLS", 0)
+        monkeypatch.setattr(sparse_factor, "_CACHED_ENTRIES", 100)
     return request.param
 
 

@@ -2,7 +2,8 @@
 
 Head column j lies at starts[j]:starts[j + 1] of `rows` and `values`, by rising row from its diagonal.
 The tail is a C-ordered lower triangle. `crossing` lists the places of the thin columns' entries below the diagonal by
-row, row i's at firsts[i]:firsts[i + 1]. Work goes a row at a time, so what it reaches at random stays in the cache.
+row: head row i's at firsts[i]:firsts[i + 1], and then the tail's in any order. Work goes a row at a time, so what it
+reaches at random stays in the cache.
 A walk along a column needs no bound: each column starts with its diagonal, whose row is too low to be mistaken.
 """
 
@@ -117,9 +118,9 @@ def eliminate(
         scale = 1.0 if row >= middle else 1 / np.sqrt(work[row]) if work[row] > least else 0.0
         for place in range(starts[row], starts[row + 1]):
             values[place] = scale * work[rows[place]]
-    for row in range(head, stop):
-        for k in range(firsts[row], firsts[row + 1]):
-            _subtract(tail[row - head], head, rows, values, _crossed(crossing, k, rows, values), -1, head)
+    for k in range(firsts[head], firsts[stop]):
+        own = _crossed(crossing, k, rows, values)
+        _subtract(tail[rows[own] - head], head, rows, values, own, -1, head)
 
 
 @kernel
@@ -182,10 +183,10 @@ def invert(
     Those from `middle` on are known. Until its turn, a thin column of `out` gathers S @ its column of L, from zero.
     """
     head = len(starts) - 1
-    for row in range(head, stop):
-        for k in range(firsts[row], firsts[row + 1]):
-            _crossed(crossing, k, rows, out)
-            _multiply(tail[row - head], head, rows, values, _crossed(crossing, k, rows, values), -1, head, out)
+    for k in range(firsts[head], firsts[stop]):
+        own = _crossed(crossing, k, rows, values)
+        _crossed(crossing, k, rows, out)
+        _multiply(tail[rows[own] - head], head, rows, values, own, -1, head, out)
     for row in range(min(stop, head) - 1, first - 1, -1):
         if row < middle:
             scale, total = 1 / values[starts[row]], 1.0

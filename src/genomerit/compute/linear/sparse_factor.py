@@ -18,8 +18,10 @@ from genomerit.compute.arrays import Array, Floats, Indexes, Mask, offsets_of
 from genomerit.compute.linear import dense, elimination
 from genomerit.compute.linear.ordering import least_fill
 
-_THIN_STEP, _BLOCK_STEP, _BLOCK_CALLS = 25, 4, 1e7
+_THIN_STEP, _BLOCK_STEP, _BLOCK_CALLS = 40, 4, 1e7
 """In floating-point operations of the tail. A column of c entries takes c² steps, and a block c² thin ones besides."""
+_CACHED_ENTRIES = 2**17
+"""The tail's rows cross so many of the head's entries at a time."""
 
 _NONE = np.empty(0, np.intp)
 
@@ -85,6 +87,8 @@ class Analysis:
         ordered = self.pattern[self.order]
         matrix, seen = (ordered.indptr.astype(np.intp), self.places[ordered.indices]), np.full(self.head, -1)
         elimination.list_rows(*matrix, self.parents, thin, seen, starts[:-1].copy(), rows, firsts, crossing)
+        late = crossing[firsts[self.head] :]
+        late[:] = late[np.argsort(late // _CACHED_ENTRIES, kind="stable")]
         return starts, rows, firsts, crossing
 
     @property
