@@ -20,6 +20,15 @@ def add_arguments(parser):
     parser.add_argument("--genotyped", type=int, default=1000)
 
 
+def with_herd_sires(made, count):
+    """The records of each herd-year are from a few males of the year before."""
+    tree, rng, size = made.pedigree, np.random.default_rng(0), len(made.pedigree) // programmes.GENERATIONS
+    animals, groups = tree.positions(made.records["id"].to_numpy()), made.records["herd_year"].to_numpy()
+    males, sires = 2 * rng.integers(0, size // 2, (groups.max() + 1, count)), tree.sires.copy()
+    sires[animals] = (animals // size - 1) * size + males[groups, rng.integers(0, count, len(animals))]
+    return replace(tree, sires=sires)
+
+
 def models(made):
     tree, records = made.pedigree, made.records
     anchors = tree.positions(made.genotypes.ids)
@@ -43,6 +52,9 @@ def models(made):
     maternal = RandomEffect(plain, levels[tree.dams[animals]], MATERNAL, correlated_with="additive")
     joint = {"additive": [[0.3, 0.1], [0.1, 0.1]], RESIDUAL: [[0.7, 0.2], [0.2, 0.9]]}
     yield "pedigree", [problem(plain, once)], known
+    for count in (5, 2, 1):
+        served = PedigreeTerm("additive", with_herd_sires(made, count), positions)
+        yield f"each herd-year's own sires: {count}", [problem(served, once)], known
     yield "repeated records", [problem(plain, thrice, permanent)], known | {PERMANENT: 0.2}
     nursed = known | {MATERNAL: 0.15, maternal.covariance_name: -0.05}
     yield "maternal", [problem(plain, once, maternal)], nursed

@@ -43,6 +43,14 @@ def herd(animals):
     noise = rng.normal(size=(len(records), len(TRAITS)))
     records[TRAITS] = 0.5 * (records[["trait"]].to_numpy() + values[records["place"]]) + noise
     records["group"] = records.groupby("herd_year").cumcount() // 2 + records["herd_year"] * len(records)
+    founders = np.arange(len(tree))
+    for _ in range(programmes.GENERATIONS):
+        founders = np.where(tree.dams[founders] < 0, founders, tree.dams[founders])
+    herds = rng.integers(0, max(animals // 1000, 1), len(tree))[founders]  # no dam leaves her herd
+    years = np.arange(len(tree)) // (len(tree) // programmes.GENERATIONS)
+    records["season"] = ((herds * programmes.GENERATIONS + years) * 16 + rng.integers(0, 16, len(tree)))[
+        records["place"]
+    ]
     return made, made.pedigree_table(), records
 
 
@@ -92,6 +100,7 @@ CASES = {
     "REML, 100 selfed lines": (selfed_fit, 10_000, 100_000),
     "REML, a fixed level for every 3 animals": (lambda n: fit(n, factor="group,sex"), 15_000, 45_000),
     "the same levels, known variances": (lambda n: fit(n, known=True, factor="group,sex"), 15_000, 150_000),
+    "REML, closed herds, 5 records a season": (lambda n: fit(n, factor="season,sex"), 15_000, 150_000),
     "REML, 30 traits one by one": (lambda n: fit(n, trait=TRAITS), 2000, 20_000),
     "REML, two traits jointly": (lambda n: fit(n, trait=TRAITS[:2], joint=True), 5000, 50_000),
     "REML, maternal": (lambda n: fit(n, maternal="pedigree"), 5000, 50_000),

@@ -169,5 +169,6 @@ class EquationSolver:
     def _say_approximate(self) -> None:
         progress.warn(
             f"{some([own.trait for own in self.problems])}: the equations are solved by conjugate gradients, so "
-            "reliabilities are approximate. For exact ones, give --solver sparse."
+            "reliabilities are approximate. They run high where a fixed level holds the offspring of few sires. "
+            "For exact ones, give --solver sparse."
         )
