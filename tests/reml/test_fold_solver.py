@@ -117,6 +117,15 @@ def test_a_start_spoilt_by_held_out_records_leaves_the_optimum(flock, as_if_larg
     assert_near_plain_fits(result, flock.genotypes, records, model, count=1)
 
 
+@pytest.mark.parametrize("solver", ["dense", "markers"])
+def test_a_variance_just_above_zero_still_scales_the_predictions_rightly(as_if_large, solver):
+    herd = samples.herd(500, 100, seed=3)
+    records = herd.records.assign(y=np.random.default_rng(0).normal(size=500))
+    result = gm.validate(herd.genotypes, records, trait="y", repeats=2, solver=solver)
+    assert result.folds["additive_variance"].between(1e-9, 0.01).any()  # its standard error is several times that
+    assert_near_plain_fits(result, herd.genotypes, records, {}, count=10)
+
+
 def test_noise_ends_at_the_boundary(flock, as_if_large):
     records = flock.records.assign(y=np.random.default_rng(4).normal(size=500))
     result = gm.validate(flock.genotypes, records, trait="y", repeats=2, **THREE_TERMS)

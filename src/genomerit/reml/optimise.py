@@ -29,6 +29,7 @@ _WIDE_WEIGHTS = 1e4
 _TRAILING = 0.01
 _LEAST_CURVATURE = 0.1
 _SLIGHT = 0.003
+_CLEAR, _LEAST_CLEARANCE = 4.0, 0.01  # the first is in standard errors from zero
 _DISTINCT = 1e-5  # in the log-likelihood
 
 
@@ -118,10 +119,15 @@ def _climb(
                 curvature = _secant(curvature, point.variances - before[0], before[1] - score)
             curvature = curvature + np.diag(_DRAG * floating * point.information.diagonal().clip(1))
             step = best_step(system, point.variances, curvature, score, floating | ~confounded)
-            length, tolerance = step.length, max(backend.tolerance, step.noise, slack)
+            strictness = clearance(system, point.variances, point.information.diagonal()) if slack else 1
+            length, tolerance = step.length, max(strictness * max(backend.tolerance, slack), step.noise)
             # Near the optimum each step is a fixed share of the last, which predicts the error after this one.
             left = length * min(1, length / min(before[2], _PROBED_TOLERANCE)) if before else length
-            if backend.intact and left < tolerance and _barely_moves(system, point.variances, step.change):
+            if (
+                backend.intact
+                and left < tolerance
+                and _shift(system, point.variances, step.change) < strictness * _SLIGHT
+            ):
                 last = point.extrapolated(system, step.change, score)
                 return Optimum(last, True, confounded, [*path, last.variances])
             reached = _line_search(backend, point, step.change)
@@ -146,10 +152,21 @@ def _overshoot(point: Point, score: Floats, origin: Floats, origin_score: Floats
     return max(first / (first - last), 0.1) if 0 < first < -last else None
 
 
-def _barely_moves(system: System, variances: Floats, step: Floats) -> bool:
-    """So that reliabilities from before the step still hold. Their roots change about as the SDs do."""
+def clearance(system: System, variances: Floats, information: Floats) -> float:
+    """The share of a coarse tolerance that may be used. `information` is the diagonal.
+
+    Predictions are in proportion to a small genetic variance, so it needs more digits the nearer it is to zero.
+    """
+    errors, largest = variances * np.sqrt(abs(information)), np.zeros(system.parameters[-1].trait + 1)
+    for own in system.genetic:
+        np.maximum.at(largest, [slot.trait for slot in own.slots], errors[own.parameters.diagonal()])
+    return float(np.clip(largest.min() / _CLEAR, _LEAST_CLEARANCE, 1))
+
+
+def _shift(system: System, variances: Floats, step: Floats) -> float:
+    """Reliabilities from before a slight one still hold. Their roots change about as the SDs do."""
     roots = np.sqrt(abs(system.moved(variances, step))) - np.sqrt(abs(variances))
-    return bool(abs(np.where(system.is_variance, roots, step)).max() < _SLIGHT)
+    return float(abs(np.where(system.is_variance, roots, step)).max())
 
 
 def _start(backend: Backend, variances: Floats) -> Point:

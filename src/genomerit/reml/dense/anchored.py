@@ -14,6 +14,7 @@ from genomerit.compute.linear import dense
 from genomerit.reml import estimator
 from genomerit.reml.dense.cholesky import CholeskyBackend
 from genomerit.reml.dense.downdate import Downdate
+from genomerit.reml.optimise import clearance
 from genomerit.reml.system import System
 
 _PROBES = 96
@@ -74,7 +75,8 @@ class AnchoredBackend(CholeskyBackend):
             fitted = np.linalg.lstsq(design, samples)[0]
             # The samples vary as twice the score does, so their covariance turns an error into standard errors.
             unexplained = np.linalg.lstsq(samples - samples.mean(axis=0), samples - design @ fitted)[0].trace()
-            self.intact = bool(unexplained / _PROBES < self.tolerance**2)
+            allowed = self.tolerance * clearance(self.system, self.variances, samples.var(axis=0) / 4)
+            self.intact = bool(unexplained / _PROBES < allowed**2)
             if self.intact:
                 return np.asarray(fitted[0])
         exact = self._downdate.traces() if self._downdate else super().traces()
