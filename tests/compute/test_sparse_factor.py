@@ -45,7 +45,7 @@ def small_blocks(request, monkeypatch):
 
 @pytest.mark.parametrize("last", [0, 40])
 @pytest.mark.parametrize("name", MATRICES)
-def test_the_factor_and_its_selected_inverse(name, last, small_blocks):
+def test_the_factor_and_its_selected_inverse(name, last, small_blocks, capfd):
     matrix, rng = regular(name), np.random.default_rng(0)
     chosen = rng.permutation(matrix.shape[0])[:last]
     analysis, roots = Analysis.of(matrix, chosen), rng.normal(size=(len(chosen), 5))
@@ -56,6 +56,7 @@ def test_the_factor_and_its_selected_inverse(name, last, small_blocks):
     assert_allclose(factor.solve(vectors), np.linalg.solve(whole, vectors), atol=1e-12)
     assert_allclose(factor.log_determinant, np.linalg.slogdet(whole)[1])
     assert_allclose(factor.inverse_at(*entries), np.linalg.inv(whole)[entries], atol=1e-12)
+    assert not any(capfd.readouterr())  # BLAS prints its complaints
 
 
 def test_a_negative_pivot_is_found_wherever_it_lies(small_blocks):

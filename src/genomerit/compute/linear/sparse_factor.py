@@ -1,8 +1,8 @@
 """Sparse Cholesky with a selected inverse.
 
 Pedigrees and crossed factors have no small separators: elimination is cheap until a core is left that fills in
-completely. So the factor is a sparse head and one dense tail, which LAPACK takes. So it does each block of the head: a
-run of long columns with the same rows, such as the levels of one herd. The head's other columns are thin.
+completely. So the factor is a sparse head and one dense tail. LAPACK takes the tail and the head's blocks, which are
+runs of long columns with the same rows, such as the levels of one herd. The head's other columns are thin.
 """
 
 from collections.abc import Sequence
@@ -49,10 +49,8 @@ class Analysis:
         follows = (parents[:-1] == np.arange(1, len(counts))) & (counts[:-1] == counts[1:] + 1)
         edges = np.flatnonzero(np.concatenate([[True], ~follows, [True]])[: len(counts) + 1])
         steps = np.diff(offsets_of(counts**2)[edges])
-        as_thin, as_block = (
-            _THIN_STEP * steps,
-            _BLOCK_STEP * steps + _THIN_STEP * counts[edges[:-1]] ** 2 + _BLOCK_CALLS,
-        )
+        as_thin = _THIN_STEP * steps
+        as_block = _BLOCK_STEP * steps + _THIN_STEP * counts[edges[:-1]] ** 2 + _BLOCK_CALLS
         wide = blocked & (as_block < as_thin)
         # The tail starts where the work is least.
         costs = np.append(0, np.cumsum(np.where(wide, as_block, as_thin))) + (float(len(order)) - edges) ** 3
@@ -183,7 +181,7 @@ class SparseFactor:
         elimination.exchange(*self.analysis.columns, head, tail, later, front := np.empty((len(later),) * 2), False)
         with dense.threads_for(len(later)):
             slopes = dense.solve_factor(square, below.T, transposed=True, overwrite=True)
-            beside = blas.dsymm(-1, front.T, slopes, side=1)
+            beside = blas.dsymm(-1, front.T, slopes, side=1) if len(later) else slopes
             dense.invert_in_place(square)
             head[own] = np.hstack([square.T - dense.multiply(beside, slopes.T), beside])[upper]
 
