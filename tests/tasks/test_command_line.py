@@ -110,6 +110,7 @@ def inbred(folder):
         (None, (*FIT, "--variances", "additive=1"), ["'residual'"]),
         (None, (*FIT, "--variances", "0.3,0.7"), ["additive=0.3,residual=0.7"]),
         (None, (*FIT, "--variances", "additive=1,residual=-1"), ["below zero"]),
+        (None, (*FIT, "--variances", "additive=1,residual=1,additive=2"), ["'additive' twice"]),
         (None, (*FIT, "--threads", "0"), ["--threads", "1 or more"]),
         (None, (*FIT, "--scale", "diagonal", "--scale", "vanraden"), ["Give it once"]),
         (None, ("predict", ".", "herd.bed"), ["model.json"]),

@@ -39,7 +39,10 @@ class KnownVariances:
         if isinstance(given, FittedModel):
             return cls(_of_model(given, options), _joint_of_model(given, traits) if options.joint else None)
         if isinstance(given, str):
-            given = {pair.rpartition("=")[0].strip(): pair.rpartition("=")[2] for pair in names(given)}
+            pairs = [pair.rpartition("=") for pair in names(given)]
+            given = {name.strip(): value for name, _, value in pairs}
+            if twice := [name.strip() for name, _, value in pairs if name and value != given[name.strip()]]:
+                raise InputError(f"--variances gives {some(twice)} twice. Give each once.")
         if not isinstance(given, Mapping):
             raise InputError("--variances must be pairs such as additive=0.3,residual=0.7, or an earlier fit.")
         if options.joint:
