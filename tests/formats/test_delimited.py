@@ -1,12 +1,9 @@
-import io
-
 import numpy as np
 import pandas as pd
-import pytest
 
 from genomerit.compute import executor
 from genomerit.compute.repeats import factorized
-from genomerit.formats.tabular import delimited, plain_csv, tables
+from genomerit.formats.tabular import delimited, tables
 
 
 def test_numbers_are_spelt_as_python_spells_them():
@@ -52,52 +49,3 @@ def test_a_long_table_is_what_pandas_writes(tmp_path, monkeypatch):
     assert (tmp_path / "table.csv").read_text() == frame.to_csv(index=False, float_format="%.10g", lineterminator="\n")
     for name in ("shared", "awkward", "equal"):
         assert [own.tolist() for own in factorized(frame[name])] == [own.tolist() for own in pd.factorize(frame[name])]
-
-
-def by_pandas(path, text, columns=None):
-    gaps = {name: [""] for name in pd.read_csv(path) if name not in text}
-    return pd.read_csv(path, usecols=columns, dtype=dict.fromkeys(text, str), keep_default_na=False, na_values=gaps)
-
-
-@pytest.mark.parametrize("wanted", [None, ["id", "whole"], ["usual"], ["trait"]])
-def test_a_plain_table_is_what_pandas_reads(wanted, tmp_path, monkeypatch):
-    monkeypatch.setattr(plain_csv, "_BLOCK_BYTES", 1000)
-    rng, text = np.random.default_rng(0), ["id", "trait"]
-    columns = {
-        "id": [f"{k % 700:04}é" for k in range(2000)],
-        "usual": rng.normal(size=2000) * 10.0 ** rng.integers(-9, 20, 2000),
-        "extreme": rng.normal(size=2000) * 10.0 ** rng.integers(-250, 250, 2000),
-        "whole": rng.integers(-(10**14), 10**14, 2000),
-        "gappy": [*range(1999), np.nan],
-        "trait": rng.choice(["", "NA", " a ", "1"], 2000),
-    }
-    tables.write_table(pd.DataFrame(columns), path := tmp_path / "table.csv")
-    with executor.using_threads(2), path.open("rb") as stream:
-        found = plain_csv.read(stream, list(columns), wanted or columns, text)
-    pd.testing.assert_frame_equal(found, by_pandas(path, text, wanted), rtol=1e-15, atol=0)
-    if "usual" in found:
-        assert found["usual"].tolist() == [float(f"{own:.10g}") for own in columns["usual"]]
-
-
-@pytest.mark.parametrize(
-    "rows",
-    [
-        *("", "a,1", "a,1\r\n", "a\n", "a,1\n\nb,2\n", '"a,b",1\n', "a,True\n", "a,inf\n", "a,-\n", "a,1e\n", "a, 1\n"),
-        *("a,1.2.3\n", "a,12345678901234567\n", "a,1e-320\n", "a,1e+18446744073709551617\n", "a,1E5\n"),
-    ],
-)
-def test_any_other_table_is_left_to_pandas(rows, tmp_path):
-    (path := tmp_path / "table.csv").write_bytes(f"id,value\n{rows}".encode())
-    with pytest.raises(plain_csv.NotPlainError):
-        plain_csv.read(io.BytesIO(path.read_bytes()), *[["id", "value"]] * 2, ["id"])
-    assert list(tables.read_written_table(path, ["id"])) == ["id", "value"]
-
-
-def test_texts_that_share_a_hash_are_not_merged():
-    with pytest.raises(plain_csv.NotPlainError):
-        plain_csv._texts(np.frombuffer(bytearray(b"a\nb\n"), np.uint8), np.ones(2, np.intp), np.zeros(2, np.intp))
-
-
-def test_a_blank_line_under_a_lone_heading_is_no_row(tmp_path):
-    (path := tmp_path / "base.csv").write_bytes(b"id\na\n\n")
-    assert tables.read_written_table(path, ["id"])["id"].tolist() == ["a"]

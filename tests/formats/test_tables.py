@@ -7,7 +7,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 from genomerit import InputError
-from genomerit.formats.tabular import layout, splitting
+from genomerit.formats.tabular import layout
 from genomerit.formats.tabular.spreadsheet_text import restore
 from genomerit.formats.tabular.tables import read_table, read_written_table, write_table
 
@@ -77,23 +77,8 @@ def test_formulas_stay_text_and_read_back_as_themselves(tmp_path):
     pd.testing.assert_frame_equal(read_written_table(path, ["id"]), frame, rtol=1e-9)
 
 
-@pytest.mark.parametrize("delimiter", [",", " ", "\t"])
-def test_cells_found_by_the_kernel_are_those_of_the_csv_module(delimiter):
-    rng, taken = np.random.default_rng(0), 0
-    pieces = [*"a1é '\"\t\n\n\r\x7f\u00a0", '""', '"b"', '" c,d "', *["e", "=f", " ", delimiter, delimiter] * 3]
-    for _ in range(3000):
-        text = "".join(rng.choice(pieces, rng.integers(9)))
-        if splitting.tidy_cells(text, delimiter):
-            split = layout.split_rows(io.StringIO(text), delimiter, Path())
-            expected = [(line, list(map(restore, own))) for line, own in split]
-            assert list(layout.Rows.read([text], delimiter, Path())) == expected, repr(text)
-            taken += 1
-    assert 1000 < taken < 2500
-
-
 @pytest.mark.parametrize("delimiter", [",", " "])
-def test_rows_held_as_one_array_are_those_split_one_at_a_time(delimiter, monkeypatch):
-    monkeypatch.setattr(layout, "_PIECE_CELLS", 30)
+def test_rows_held_as_one_array_are_those_split_one_at_a_time(delimiter):
     rng = np.random.default_rng(0)
     cells = ["", "", " ", "a", " b ", "#c", "'=d", '"e\nf"', "\u200bg\u00a0", "1"]
     text = "\n".join(delimiter.join(rng.choice(cells, rng.integers(5))) for _ in range(300))
@@ -102,4 +87,3 @@ def test_rows_held_as_one_array_are_those_split_one_at_a_time(delimiter, monkeyp
     expected = [(line, list(map(restore, own))) for line, own in split]
     assert list(rows) == expected
     assert list(rows.without_comments(3)) == [row for row in expected if not layout.is_comment(row[1], 3)]
-    assert rows[rows.widths > 2].columns([2, 0]).tolist() == [[own[2], own[0]] for _, own in expected if len(own) > 2]

@@ -91,5 +91,5 @@ def _headless(rows: layout.Rows, path: Path, numbered: bool) -> Table:
             "Write an unknown parent as 0, and remove any title or give the columns headings."
         )
     names = [*names, *(str(k + 1) for k in range(len(names), rows.widths.min()))]
-    frame = pd.DataFrame(rows.columns(range(len(names))), columns=names, dtype=object, copy=False)
+    frame = pd.DataFrame({name: rows.column(k) for k, name in enumerate(names)}, dtype=object)
     return Table(frame, rows.lines, str(path))

@@ -89,7 +89,7 @@ class Chips:
             sound[sound] = [own.isdecimal() and len(own) < 19 for own in rows[sound].column(k)]
         for line, _ in rows[~sound]:
             raise InputError(f"{path}, line {line}: this is not a marker with its position and chip indexes.")
-        table = rows.columns(range(width))
+        table = np.column_stack([rows.column(k) for k in range(width)])
         columns: dict[str, Indexes | range] = {}
         for chip, indexes in enumerate(table[:, first_chip:].T.astype(np.intp), 1):
             columns[str(chip)] = own = np.argsort(indexes)[np.count_nonzero(indexes == 0) :]

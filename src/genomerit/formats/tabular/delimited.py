@@ -1,7 +1,6 @@
 """Columns as the bytes of delimited lines, without a Python string for each cell."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -19,20 +18,12 @@ _PIECE_ROWS = 1 << 14
 _MINUS, _PLUS, _POINT, _ZERO, _E = b"-+.0e"
 
 
-@dataclass(frozen=True, eq=False)
-class Cells:
+class Cells(NamedTuple):
     """Cell k is text[starts[k] : starts[k] + lengths[k]]."""
 
     text: Array
     starts: Indexes
     lengths: Indexes
-
-    def __getitem__(self, chosen: slice | Indexes) -> "Cells":
-        return Cells(self.text, self.starts[chosen], self.lengths[chosen])
-
-    def strings(self) -> list[str]:
-        """No cell may hold a NUL."""
-        return str(marked([(self, Marks("", "\0", "\0"))]).data, "utf-8").split("\0")[:-1]
 
 
 Column = Floats | tuple[Cells, Indexes]
@@ -132,7 +123,10 @@ def plain_cells(texts: list[str], delimiter: str) -> Cells | None:
 
 
 def cells_at(column: Column, rows: slice) -> Cells:
-    return column[0][column[1][rows]] if isinstance(column, tuple) else number_cells(column[rows])
+    if not isinstance(column, tuple):
+        return number_cells(column[rows])
+    (text, starts, lengths), codes = column
+    return Cells(text, starts[codes[rows]], lengths[codes[rows]])
 
 
 def marked(columns: Sequence[tuple[Cells, Marks]]) -> Array:
@@ -145,7 +139,7 @@ def marked(columns: Sequence[tuple[Cells, Marks]]) -> Array:
     out = np.empty(offsets[-1], np.uint8)
     for cells, marks in columns:
         before, after, instead = (np.frombuffer(own.encode("ascii"), np.uint8) for own in marks)
-        _append((cells.text, cells.starts, cells.lengths), (before, after, instead), offsets, out)
+        _append((*cells,), (before, after, instead), offsets, out)
     return out
 
 

@@ -1,7 +1,6 @@
 """Where a delimited text file's table starts, and what separates its cells."""
 
 import csv
-import io
 import re
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Sequence
@@ -12,11 +11,8 @@ from typing import Self
 
 import numpy as np
 
-from genomerit.compute import executor
 from genomerit.compute.arrays import Array, Indexes, Mask
 from genomerit.errors import InputError
-from genomerit.formats.tabular.delimited import Cells, text_cells
-from genomerit.formats.tabular.splitting import tidy_cells
 from genomerit.formats.tabular.spreadsheet_text import restore
 
 BLANKS = " "
@@ -32,7 +28,6 @@ _QUOTED = re.compile(r'"[^"]*"')
 _NUMBER = re.compile(r"[-+]?[\d.,]*\d")
 _UNSEEN = str.maketrans("\u00a0\u202f\u2009", "   ", "\0\u200b\ufeff")
 _SAMPLE_LINES, _LONG_LINE = 200, 500
-_PIECE_CELLS = 1 << 15  # whose bytes stay in the cache
 
 Row = tuple[int, list[str]]
 """A line number and that line's cells."""
@@ -129,21 +124,11 @@ def split_rows(lines: Iterable[str], delimiter: str, path: Path, first_line: int
             yield number, stripped
 
 
-def _any_cells(text: str, delimiter: str, path: Path) -> tuple[Cells, Indexes, Indexes]:
-    """As `tidy_cells`, and each row's line, since a cell may span several."""
-    texts, numbers, ends = list[str](), [], []
-    for number, own in _records(io.StringIO(text), delimiter, path, 1):
-        texts += own
-        numbers.append(number)
-        ends.append(len(texts))
-    return text_cells(tidied(texts).tolist()), np.array(ends, np.intp), np.array(numbers, np.intp)
-
-
 @dataclass(frozen=True, eq=False)
 class Rows:
-    """Rows of any widths, as runs of tidied cells. Those become strings only when they are asked for."""
+    """Rows of any widths, as runs of one array of tidied cells. A list for each row would cost several times more."""
 
-    cells: Cells
+    cells: Array
     lines: Indexes
     starts: Indexes
     widths: Indexes
@@ -153,14 +138,15 @@ class Rows:
     @classmethod
     def read(cls, lines: Iterable[str], delimiter: str, path: Path) -> Self:
         """Those that hold anything."""
-        if tidy := tidy_cells(text := "".join(lines), delimiter):
-            (cells, ends), numbers = tidy, np.arange(len(tidy[1])) + 1
-        else:
-            cells, ends, numbers = _any_cells(text, delimiter, path)
-        starts = np.append(0, ends)[:-1]
-        last_filled = np.maximum.accumulate(np.append(False, cells.lengths > 0) * np.arange(len(cells.lengths) + 1))
-        reaches = last_filled[ends] - starts
-        return cls(cells, numbers, starts, ends - starts, reaches)[reaches > 0]
+        texts, numbers, ends = list[str](), [], [0]
+        for number, own in _records(lines, delimiter, path, 1):
+            texts += own
+            numbers.append(number)
+            ends.append(len(texts))
+        cells, bounds = tidied(texts), np.array(ends)
+        last_filled = np.maximum.accumulate(np.append(False, cells.astype(bool)) * np.arange(len(cells) + 1))
+        reaches = last_filled[bounds[1:]] - bounds[:-1]
+        return cls(cells, np.array(numbers, np.intp), bounds[:-1], np.diff(bounds), reaches)[reaches > 0]
 
     def __len__(self) -> int:
         return len(self.lines)
@@ -169,22 +155,12 @@ class Rows:
         return type(self)(self.cells, *(own[chosen] for own in (self.lines, self.starts, self.widths, self.reaches)))
 
     def __iter__(self) -> Iterator[Row]:
-        for span in executor.spans(len(self), _SAMPLE_LINES):
-            rows = self[span]
-            texts = self.cells[rows.starts[0] : rows.starts[-1] + rows.widths[-1]].strings()
-            for line, start, width in np.c_[rows.lines, rows.starts - rows.starts[0], rows.widths].tolist():
-                yield line, texts[start : start + width]
-
-    def columns(self, places: Sequence[int]) -> Array:
-        """(rows, places). Every row must be wide enough."""
-        found, shifts = np.empty((len(places), len(self)), object), np.c_[list(places)]
-        for span in executor.spans(len(self), _PIECE_CELLS // len(places) + 1):
-            texts = self.cells[(self.starts[span] + shifts).ravel()].strings()
-            found[:, span] = np.fromiter(texts, object, len(texts)).reshape(len(places), -1)
-        return found.T
+        for line, start, width in zip(self.lines, self.starts, self.widths, strict=True):
+            yield int(line), self.cells[start : start + width].tolist()
 
     def column(self, place: int) -> Array:
-        return self.columns([place])[:, 0]
+        """Every row must be wide enough."""
+        return np.asarray(self.cells[self.starts + place])
 
     def without_comments(self, width: int) -> Self:
         """As `is_comment` tells them."""

@@ -9,7 +9,6 @@ import math
 import re
 import zipfile
 from collections.abc import Iterator, Mapping
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -120,11 +119,11 @@ def _rows(columns: list[delimited.Column], places: list[tuple[str, str]], count:
         parts = [(numbers, Marks('<row r="', '">'))]
         for column, (letters, style) in zip(columns, places, strict=True):
             cells = delimited.cells_at(column, rows)
-            filled = replace(numbers, lengths=numbers.lengths * (cells.lengths > 0))
+            filled = numbers._replace(lengths=numbers.lengths * (cells.lengths > 0))
             parts += [
                 (filled, Marks(f'<c r="{letters}', f'" s="{style}')),
                 (cells, _TEXT if isinstance(column, tuple) else _NUMBER),
             ]
-        return delimited.marked([*parts, (replace(numbers, lengths=0 * numbers.lengths), Marks("", "", "</row>"))])
+        return delimited.marked([*parts, (numbers._replace(lengths=0 * numbers.lengths), Marks("", "", "</row>"))])
 
     return executor.stream(spelt, executor.spans(count, _PIECE_CELLS // len(columns)))

@@ -4,7 +4,6 @@ import csv
 import io
 import re
 from collections.abc import Callable, Collection, Iterable
-from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +15,7 @@ from genomerit.compute.repeats import by_identity
 from genomerit.data.table import Table
 from genomerit.errors import InputError
 from genomerit.formats import files
-from genomerit.formats.tabular import delimited, layout, plain_csv
+from genomerit.formats.tabular import delimited, layout
 from genomerit.formats.tabular.spreadsheet_text import may_need_protection, protect, restore
 
 _HEADER_ROWS = 200
@@ -51,7 +50,7 @@ def read_table(
     if not body:
         raise InputError(f"{path} has no rows under its column names on line {header_line}.")
     kept = [k for k in range(needed) if names[k] or any(body.column(k))]
-    frame = pd.DataFrame(body.columns(kept), columns=[names[k] for k in kept], dtype=object, copy=False)
+    frame = pd.DataFrame(body.cells[body.starts + np.c_[kept]].T, columns=[names[k] for k in kept], dtype=object)
     return Table(frame, body.lines, str(path), delimiter == ";")
 
 
@@ -100,10 +99,7 @@ def text_columns(frame: pd.DataFrame) -> list[str]:
 def read_written_table(path: Path, text: Collection[str], columns: Collection[str] | None = None) -> pd.DataFrame:
     """A table that `write_table` wrote, given its `text_columns`. If `columns` are named, only those are read."""
     with files.open_bytes(path) as stream:
-        header = list(pd.read_csv(stream, nrows=0).columns)
-    names = [name for name in header if columns is None or name in columns]
-    with suppress(plain_csv.NotPlainError), files.open_bytes(path) as stream:
-        return plain_csv.read(stream, header, names, text)
+        names = [name for name in pd.read_csv(stream, nrows=0).columns if columns is None or name in columns]
     with files.open_bytes(path) as stream:
         gaps: Any = {name: [""] for name in names if name not in text}
         frame = pd.read_csv(
