@@ -92,16 +92,20 @@ def test_rounded_shares_and_their_sum_change_no_value_and_leave_no_forecast_empt
     assert_allclose(every.forecasts["predicted"], enough.forecasts["predicted"], atol=1e-10, equal_nan=False)
 
 
-def test_the_cube_of_a_year_is_not_lost_as_an_alias(herd):
+@pytest.mark.parametrize(("origin", "effect"), [(2008, 0), (2008.5, 1)])
+def test_the_cube_of_a_year_is_not_lost_as_an_alias(herd, origin, effect):
     since = np.random.default_rng(0).integers(-12, 13, 150)
-    records = herd.records.assign(y=herd.records["y"] + herd.records["y"].std() * (since / 6) ** 3)
+    records = herd.records.assign(y=herd.records["y"] + effect * herd.records["y"].std() * (since / 6) ** 3)
 
     def fitted(years):
         return gm.fit(herd.genotypes, records.assign(a=years, b=years**2, c=years**3), trait="y", covariate="a,b,c")
 
     with pytest.raises(gm.InputError, match=r"repeat 'c' too nearly.*subtract a typical value"):
-        fitted(since + 2008)
+        fitted(since + origin)
     assert_allclose(fitted(since + 108).forecasts["predicted"], fitted(since).forecasts["predicted"], atol=1e-7)
+    records["year"] = years = since + 2008
+    exact = gm.fit(herd.genotypes, records.assign(a=years**2, b=years**3), trait="y", factor="year", covariate="a,b")
+    assert exact.fixed_effects["estimate"].tail(2).isna().all()
 
 
 def test_clones_and_more_individuals_than_markers():

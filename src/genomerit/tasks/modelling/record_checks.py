@@ -15,7 +15,7 @@ from genomerit.terms.fixed import FixedCoding, Predictors
 _MOST_CLASSES = 30
 _FEWEST_IN_AN_ENVIRONMENT = 3
 _FEWEST_IN_A_PARENT_GROUP = 5
-_EXACT_ALIAS = 1e-20  # of a covariate's sum of squares
+_EXACT_ALIAS = 1e-17  # of a covariate's sum of squares
 _BEYOND_CHANCE = 5  # standard errors
 
 
@@ -96,7 +96,7 @@ def warn_of_extreme_levels(trait: str, y: Floats, predictors: Predictors, pooled
 def require_true_aliases(y: Floats, coding: FixedCoding, predictors: Predictors, trait: str) -> None:
     """Rounded shares that add up to 1 repeat the other effects as nearly as the cube of a year does.
 
-    Only the records can tell whether the difference is rounding, or an effect that the model would lose.
+    In whole numbers the difference is no rounding. Otherwise only the records can show it to be an effect.
     """
     if not (names := coding.aliased_covariates()) or np.sum((lost := coding.remainder(predictors)) ** 2) < _EXACT_ALIAS:
         return
@@ -104,10 +104,12 @@ def require_true_aliases(y: Floats, coding: FixedCoding, predictors: Predictors,
     least_squares, freedom = LeastSquares(design, np.ones(len(y))), len(y) - design.shape[1] - 1
     lost, left = least_squares.fit(lost)[1], least_squares.fit(y)[1]
     explained = (lost @ left) ** 2 / (lost @ lost + _EXACT_ALIAS)
-    if freedom > 0 and explained * freedom > _BEYOND_CHANCE**2 * (left @ left - explained):
+    whole = not any(np.any(predictors.covariates[name] % 1) for name in names)
+    shown = freedom > 0 and explained * freedom > _BEYOND_CHANCE**2 * (left @ left - explained)
+    if lost @ lost > _EXACT_ALIAS and (whole or shown):
         raise InputError(
-            f"The other fixed effects repeat {some(names)} too nearly for both to be fitted, yet the difference bears "
-            f"on {trait}. For powers of a large number, such as a year, subtract a typical value before raising it. "
+            f"The other fixed effects repeat {some(names)} too nearly for both to be fitted to {trait}, but not "
+            "exactly. For powers of a large number, such as a year, subtract a typical value before raising it. "
             "Leave out a covariate that is only a rounded copy."
         )
 
