@@ -39,6 +39,10 @@ EDGES = {
     "rough-preconditioner": ({"markers": 370}, {"variances": {"additive": 1, "residual": 1e-5}}),
     "minute-residual-given": ({}, {"variances": {"additive": 1, "residual": 1e-6}}),
     "unequal-weights": ({"weight_decades": 8, "markers": 600}, {}),
+    "weights-and-slight-residual": (
+        {"heritability": 1, "markers": 40, "breeds": 3, "weight_decades": 6},
+        {"variances": {"additive": 1, "residual": 1e-3}},
+    ),
     "duplicates": ({"heritability": 0.999, "markers": 600, "distinct": 120}, {}),
     "three-markers": ({"markers": 3}, {}),
     "breeds": ({"heritability": 0.999, "markers": 600, "breeds": 3}, {}),
@@ -65,6 +69,15 @@ def test_edges_give_the_dense_answers(shape, model, monkeypatch):
     uncertainty = np.sqrt(1 - theirs["reliability"]) * theirs["breeding_value"].std()
     assert np.all(abs(ours["breeding_value"] - theirs["breeding_value"]) <= np.maximum(0.02 * uncertainty, 1e-3))
     assert abs(ours["reliability"] - theirs["reliability"]).mean() < 0.1 * (1 - theirs["reliability"]).mean() + 1e-4
+
+
+def test_repeats_without_a_residual_are_fitted():
+    genotypes, records = population(heritability=1, markers=40, breeds=3)
+    again = records.query("sex == 'F'").assign(sex="M", y=lambda own: own["y"] + 1)
+    given = genotypes, pd.concat([records, again], ignore_index=True)
+    found, dense = fit(given, "iterative"), fit(given, "dense")
+    assert found.summary["traits"]["y"]["converged"]
+    assert_allclose(found.breeding_values["breeding_value"], dense.breeding_values["breeding_value"], atol=1e-3)
 
 
 def test_an_ordinary_model_stays_in_single_precision(monkeypatch):

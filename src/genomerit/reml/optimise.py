@@ -111,7 +111,8 @@ def _climb(
         for iteration in range(1, max_iterations + 1):
             score = point.score(probes.traces(backend) if probes else backend.traces())
             if before and np.isnan(point.log_likelihood) and (share := _overshoot(point, score, *before[:2])):
-                point = _start(backend, system.moved(before[0], share * (point.variances - before[0])))
+                between = system.moved(before[0], share * (point.variances - before[0]))
+                point = evaluate(backend, between) or _start(backend, point.variances)
                 path.append(point.variances)
                 continue
             curvature = point.information

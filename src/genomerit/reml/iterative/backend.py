@@ -36,7 +36,7 @@ _ROUND_PASSES, _ROUND_GAIN, _FAIR = 30, 6.0, 0.1 / _Y_GOAL
 _PATIENCE, _LEAST_GAIN = 120, 1.3  # passes, within which the error must fall so much
 _SETTLED = 0.05  # in standard errors
 _FIRMLY = 4.0  # in Monte Carlo SDs
-_CLIMB_STEPS = 100
+_CLIMB_STEPS, _CEILING = 100, 1e3
 _REACH, _DEEPEST = 2.0, 0.9  # a round's largest rise, of the largest variance, and fall, of a residual variance
 
 
@@ -79,6 +79,7 @@ class IterativeBackend:
         path, converged = [self.variances], False
         while True:
             solved = self._grow(path[-1], estimating=True, partly=True)
+            self._frozen().ceiling = np.inf if self._exact else _CEILING * max(path[-1].max(), 1)
             optimum = maximise(self._frozen(), _CLIMB_STEPS, path[-1])
             step = optimum.point.variances - path[-1]
             path.append(self._trusted(path[-1], optimum.point.variances))

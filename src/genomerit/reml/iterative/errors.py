@@ -40,9 +40,12 @@ def _fixed_variances(
     features = np.column_stack([np.log(guess.clip(1e-300)), ratio(own, guess)])
 
     def change_within(goal: float) -> Floats:
-        left = images - gradients.apply(gradients.project(images, goal * np.sqrt(classes.sizes)))
+        solved = gradients.project(images, goal * np.sqrt(classes.sizes))
+        left = images - gradients.apply(solved)
         found = of_levels @ (basis.levels.basis.T @ left) + times(of_matrix, times(basis.matrix.T, left))
-        return smoothed(*classes.read(ratio(found - guessed, units)), features)[0]
+        # A solve's error is squared only if its residual is orthogonal to its solution, which rounding can undo.
+        drift = classes.probes() * np.einsum("ik,ik->k", solved, left) / classes.sizes
+        return smoothed(*classes.read(ratio(found - guessed, units) - drift), features)[0]
 
     change = change_within(_GOAL / 4)
     if (share := 1 + change.min()) < 0.1:  # the goal was reckoned from a guess that proves far too high

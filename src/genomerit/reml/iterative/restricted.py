@@ -47,10 +47,12 @@ class RestrictedBackend:
         self._images = np.array([times(gram, self._probes) for gram in self._grams])
         self.variances: Floats = np.empty(0)
         self._factor: Floats = np.empty((0, 0))
+        self.ceiling = np.inf
+        """No variance may pass it. A false slope could otherwise lead a climb on until it overflows."""
 
     def move_to(self, variances: Floats) -> float | None:
         self.variances, self._factor = variances, np.einsum("k,kij->ij", variances, self._grams)
-        if not dense.factor_in_place(self._factor):
+        if variances.max() > self.ceiling or not dense.factor_in_place(self._factor):
             return None
         spare = self.system.spare_log_determinant(variances)
         return dense.log_determinant(self._factor) + spare if self._exact else np.nan
