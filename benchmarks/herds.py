@@ -43,13 +43,16 @@ def simulated(individuals: int, markers: int, missing: float = 0.0):
     return genotypes, records
 
 
-def herd(individuals: int, markers: int, missing: float = 0.0, vcf: bool = False) -> Path:
+def herd(individuals: int, markers: int, missing: float = 0.0, vcf: bool = False, shuffled: bool = False) -> Path:
     """A folder with genotypes.bed, genotypes.vcf.gz if asked, and phenotypes.csv (id, sex, trait, polygenic)."""
-    folder = WORK / f"herd-{individuals}x{markers}-{missing:g}"
+    folder = WORK / f"herd-{individuals}x{markers}-{missing:g}{'-shuffled' * shuffled}"
     if (folder / "phenotypes.csv").exists() and (not vcf or (folder / "genotypes.vcf.gz").exists()):
         return folder
     folder.mkdir(parents=True, exist_ok=True)
     genotypes, records = simulated(individuals, markers, missing)
+    if shuffled:  # so that neighbouring markers are not linked
+        order = np.random.default_rng(0).permutation(markers)
+        genotypes = replace(genotypes.take_markers(order), markers=genotypes.markers)
     write_bed(genotypes, folder / "genotypes.bed")
     if vcf:
         write_vcf(genotypes, folder / "genotypes.vcf.gz")

@@ -20,6 +20,7 @@ SIZES = {
     "wide": (1217, 671_220, 0),
     "tall": (20_000, 10_000, 0),
     "gvchap": (7549, 82_128, 0),
+    "unlinked": (7549, 82_128, 0),
     "missing": (2000, 20_000, 0.1),
     "levels": (10_000, 2000, 0),
     "traits": (1000, 50_000, 0),
@@ -63,7 +64,7 @@ def job_of(shape, arguments, scratch):
         folder = arguments.mice.resolve()
         return peers.Job(folder / "mice.bed", folder / "phenotypes.csv", "body_weight")
     individuals, markers, missing = SIZES[shape]
-    folder = herds.herd(individuals // arguments.shrink, markers, missing).resolve()
+    folder = herds.herd(individuals // arguments.shrink, markers, missing, shuffled=shape == "unlinked").resolve()
     bed, path, rng = folder / "genotypes.bed", scratch / "records.csv", np.random.default_rng(0)
     records = pd.read_csv(folder / "phenotypes.csv")
     traits = {f"trait{k}": records["polygenic"] + rng.normal(size=len(records)) * k / 20 for k in range(30)}
