@@ -41,7 +41,7 @@ EDGES = {
     "unequal-weights": ({"weight_decades": 8, "markers": 600}, {}),
     "weights-and-slight-residual": (
         {"heritability": 1, "markers": 40, "breeds": 3, "weight_decades": 6},
-        {"variances": {"additive": 1, "residual": 1e-3}},
+        {"variances": {"additive": 1, "residual": 1e-4}},
     ),
     "duplicates": ({"heritability": 0.999, "markers": 600, "distinct": 120}, {}),
     "three-markers": ({"markers": 3}, {}),

@@ -38,18 +38,15 @@ def _fixed_variances(
     )
     guessed = times(shared, times(shared.T, probes)) + own[:, None] * probes
     features = np.column_stack([np.log(guess.clip(1e-300)), ratio(own, guess)])
-
-    def change_within(goal: float) -> Floats:
-        solved = gradients.project(images, goal * np.sqrt(classes.sizes))
+    for share in (1, 1e-3, 1e-6):  # of the guess, which a nearly singular V can put far too high
+        solved = gradients.project(images, _GOAL / 4 * np.sqrt(share * classes.sizes))
         left = images - gradients.apply(solved)
         found = of_levels @ (basis.levels.basis.T @ left) + times(of_matrix, times(basis.matrix.T, left))
         # A solve's error is squared only if its residual is orthogonal to its solution, which rounding can undo.
         drift = classes.probes() * np.einsum("ik,ik->k", solved, left) / classes.sizes
-        return smoothed(*classes.read(ratio(found - guessed, units) - drift), features)[0]
-
-    change = change_within(_GOAL / 4)
-    if (share := 1 + change.min()) < 0.1:  # the goal was reckoned from a guess that proves far too high
-        change = change_within(_GOAL / 4 * max(share, 1e-4) ** 0.5)
+        change, _ = smoothed(*classes.read(ratio(found - guessed, units) - drift), features)
+        if 1 + change.min() > share**0.5 / 10:
+            break
     return np.asarray(guess * (1 + change).clip(0))
 
 
