@@ -81,7 +81,7 @@ def run(arguments):
             show_default_run(fit, theirs)
         if arguments.scaling:
             alone, shared = (
-                fit(burn_in=0, samples=samples, threads=own).summary["seconds"]["sampling"] for own in (1, 2)
+                fit(burn_in=0, samples=10 * samples, threads=own).summary["seconds"]["sampling"] for own in (1, 2)
             )
             harness.row("  four chains on two cores", f"{shared:.2f} s", f"{alone / shared:.2f} times one core")
 
