@@ -198,7 +198,7 @@ def test_damage_gives_a_clear_error_or_nearly_the_same_calls(name, tmp_path):
             theirs = pd.DataFrame(damaged.dosages() == 1, damaged.ids, damaged.markers["marker"])
             ours, theirs = ours.align(theirs, join="inner")
             # No call is shifted. A pgen file has no checksum, and codes a marker by its difference from another.
-            assert name == "pgen" or (ours != theirs).sum(axis=None) <= 4, (path.name, trial)
+            assert name == "pgen" or (ours != theirs).to_numpy().sum() <= 4, (path.name, trial)
         path.write_bytes(whole)
     assert refused > 20
 
