@@ -90,9 +90,9 @@ class Structure:
         parts = [self._transposed[a] @ vectors[self.slots[a].rows] for a in slots or range(len(self.slots))]
         return np.stack(parts, axis=1) if len(parts) > 1 else np.asarray(parts[0][:, None])
 
-    def _related(self, vectors: Floats, slots: Sequence[int] | None = None) -> Floats:
-        gathered = self.gather(vectors, slots)
-        return (self.product or self.term.apply)(gathered.reshape(len(gathered), -1)).reshape(gathered.shape)
+    def relate(self, by_level: Floats) -> Floats:
+        """K @ by_level, along its first axis."""
+        return (self.product or self.term.apply)(by_level.reshape(len(by_level), -1)).reshape(by_level.shape)
 
     def add_each(self, vectors: Floats, images: Floats) -> None:
         """images[k] += Vₖ @ vectors for this structure's parameters, in one pass over K."""
@@ -100,7 +100,7 @@ class Structure:
             rows = self.slots[a].rows
             images[self.parameters[a, a], rows] += dense.multiply(block, vectors[rows])
         if wide := [a for a in range(len(self.slots)) if a not in self._narrow]:
-            related = self._related(vectors, wide)
+            related = self.relate(self.gather(vectors, wide))
             for a, b, parameter in (own for own in self.pairs if own[0] not in self._narrow):
                 slot = self.slots[a]
                 images[parameter, slot.rows] += slot.loadings[:, None] * related[slot.levels, wide.index(b)]
@@ -108,6 +108,6 @@ class Structure:
     def add_product(self, variances: Floats, vectors: Floats, out: Floats) -> None:
         """out += Z (C ⊗ K) Zᵀ @ vectors."""
         if (covariance := self.covariance(variances)).any():
-            values = np.einsum("ab,lbk->alk", covariance, self._related(vectors))
+            values = np.einsum("ab,lbk->alk", covariance, self.relate(self.gather(vectors)))
             for slot, own in zip(self.slots, values, strict=True):
                 out[slot.rows] += slot.loadings[:, None] * own[slot.levels]

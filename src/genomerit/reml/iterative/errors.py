@@ -113,7 +113,7 @@ class _Group:
         everyone = np.zeros((self._system.genetic[0].term.size, vectors.shape[1]))
         everyone[self._individuals] = vectors
         self._gradients.effort.add(vectors.shape[1])
-        return [products.relate(own, everyone) for own in self._system.genetic]
+        return [own.relate(everyone) for own in self._system.genetic]
 
     def _controls(self, related: list[Floats]) -> Floats:
         """What the model misses of each K, times the probes. Where reliabilities are low, that is most of the noise."""
@@ -156,7 +156,7 @@ class _Group:
         gradients.effort.add(solved.shape[1])
         for structure, own in zip(system.genetic, values, strict=True):
             covariance = structure.covariance(gradients.model.variances)
-            own -= products.relate(structure, products.mixed(covariance, structure.gather(solved)))
+            own -= structure.relate(products.mixed(covariance, structure.gather(solved)))
         latent = np.einsum("a,ark->rk", axis, np.array([times(own.T, self._probes) for own in shared]))
         guessed = np.stack([times(own, latent) for own in shared], axis=1)
         return np.asarray(np.concatenate(values, axis=1)[self._individuals] - guessed)

@@ -37,12 +37,6 @@ def squares(vectors: Array) -> Floats:
     return np.asarray(np.einsum("ik,ik->k", vectors, vectors, dtype=np.float64))
 
 
-def relate(structure: Structure, by_level: Floats) -> Floats:
-    """K @ by_level, along its first axis."""
-    product = structure.product or structure.term.apply
-    return product(by_level.reshape(len(by_level), -1)).reshape(by_level.shape)
-
-
 def each_image(system: System, related: Sequence[Floats]) -> Floats:
     """(parameters, rows, k): every Vₖv, from each structure's (levels, slots, k) array of KZᵀv."""
     images = np.zeros((len(system.parameters), len(system.y), related[0].shape[2]))

@@ -86,7 +86,7 @@ class Subspace:
             return False
         start, self.size, self.passes = self.size, self.size + new.shape[1], self.passes + 1
         added, new = slice(start, self.size), new.astype(self.room.precision).astype(np.float64)
-        related = {own: products.relate(own, own.gather(new)) for own in self.system.structures}
+        related = {own: own.relate(own.gather(new)) for own in self.system.structures}
         self._vectors[added] = new.T
         for own, kept in self._related.items():
             kept[added] = related[own].reshape(kept.shape[1], -1).T
